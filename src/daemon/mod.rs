@@ -1,0 +1,1 @@
+//! Sockets, HTTP, metrics and stored state.

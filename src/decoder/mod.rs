@@ -1,0 +1,1 @@
+//! Frame in, prediction out. No I/O, no clock.

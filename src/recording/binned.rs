@@ -1,0 +1,78 @@
+//! A session in memory, whether it came from a file, the simulator or the daemon's history.
+
+use std::ops::Range;
+
+/// The most units that a frame or a recording may have.
+pub const MAX_UNITS: usize = 4096;
+
+/// Bins in time order. Gaps take no room: `run_starts` says where they were.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Recording {
+    pub name: String,
+    pub bin_us: u32,
+    pub units: usize,
+    /// `[bins, units]`, saturating at 255.
+    pub counts: Vec<u8>,
+    /// Values of behaviour in each bin; 0 where there is no behaviour at all.
+    pub outputs: usize,
+    /// `[bins, outputs]`, NaN where a bin has no label.
+    pub behavior: Vec<f32>,
+    /// The first bin of each gap-free run, ascending from 0.
+    pub run_starts: Vec<usize>,
+    pub trials: Vec<Trial>,
+}
+
+/// Bins `first..end`, with `first <= go <= end`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trial {
+    /// What the operator calls it.
+    pub id: u64,
+    pub first: usize,
+    pub go: usize,
+    pub end: usize,
+    /// Radians counter-clockwise from +x.
+    pub direction: Option<f32>,
+    /// Unrewarded or without a go cue: kept, but neither calibrated on nor scored.
+    pub failed: bool,
+}
+
+impl Trial {
+    pub fn bins(&self) -> Range<usize> {
+        self.first..self.end
+    }
+}
+
+impl Recording {
+    pub fn bins(&self) -> usize {
+        self.counts.len().checked_div(self.units).unwrap_or(0)
+    }
+
+    pub fn bin_s(&self) -> f32 {
+        self.bin_us as f32 * 1e-6
+    }
+
+    /// The whole number of bins nearest to a duration.
+    pub fn bins_in(&self, seconds: f32) -> usize {
+        (seconds / self.bin_s()).round() as usize
+    }
+
+    pub fn counts_at(&self, bin: usize) -> &[u8] {
+        &self.counts[bin * self.units..][..self.units]
+    }
+
+    /// The behaviour in a bin, if all of it is known.
+    pub fn label_at(&self, bin: usize) -> Option<&[f32]> {
+        let values = &self.behavior[bin * self.outputs..][..self.outputs];
+        (!values.is_empty() && values.iter().all(|value| value.is_finite())).then_some(values)
+    }
+
+    /// The gap-free run that holds a bin.
+    pub fn run_of(&self, bin: usize) -> Range<usize> {
+        let next = self.run_starts.partition_point(|&start| start <= bin);
+        self.run_starts[next - 1]..self.run_starts.get(next).copied().unwrap_or(self.bins())
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.run_starts.iter().map(|&start| self.run_of(start))
+    }
+}
