@@ -2,6 +2,7 @@
 
 mod evaluate;
 mod inspect;
+mod reading;
 mod train;
 
 use std::process::ExitCode;

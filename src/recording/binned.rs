@@ -20,6 +20,8 @@ pub struct Recording {
     /// The first bin of each gap-free run, ascending from 0.
     pub run_starts: Vec<usize>,
     pub trials: Vec<Trial>,
+    /// Which bins the file's authors score, as in FALCON's `eval_mask`. Empty if the file does not say.
+    pub scored: Vec<bool>,
 }
 
 /// Bins `first..end`, with `first <= go <= end`.

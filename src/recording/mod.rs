@@ -1,5 +1,7 @@
 //! Binned counts with their behaviour and trials, and the files that hold them.
 
 mod binned;
+mod files;
 
 pub use binned::{MAX_UNITS, Recording, Trial};
+pub use files::{AngleUnit, Contents, MAX_ARRAY_BYTES, ReadError, ReadOptions, open, survey};
