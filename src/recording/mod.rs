@@ -2,6 +2,7 @@
 
 mod binned;
 mod files;
+pub mod history;
 
 pub use binned::{MAX_UNITS, Recording, Trial};
 pub use files::{AngleUnit, Contents, MAX_ARRAY_BYTES, ReadError, ReadOptions, open, survey};
