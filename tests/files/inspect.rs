@@ -1,0 +1,41 @@
+//! `spikeline inspect`, run as a user would.
+
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+
+use super::*;
+
+fn inspect(path: &Path, flags: &[&str]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_spikeline")).arg("inspect").arg(path).args(flags).output().unwrap()
+}
+
+fn facts(path: &Path, flags: &[&str], names: &[&str]) -> Value {
+    let output = inspect(path, &[flags, &["--json"]].concat());
+    assert!(output.status.success(), "{output:?}");
+    let all: Value = serde_json::from_slice(&output.stdout).unwrap();
+    names.iter().map(|&name| all[name].clone()).collect()
+}
+
+#[test]
+fn units_spikes_and_trials_are_counted() {
+    let counts = |name, flags| facts(&fixture(name), flags, &["units", "spikes", "trials"]);
+    assert_eq!(counts("dandi_000688.nwb", &[]), json!([2, 150, 4]));
+    assert_eq!(counts("dandi_000688.nwb", &["--area", "PMd", "--bin-ms", "30"]), json!([1, 50, 4]));
+    assert_eq!(counts("binned.nwb", &[]), json!([2, 150, 4]));
+    assert_eq!(counts("edges.nwb", &[]), json!([5, 354, 0]));
+}
+
+#[test]
+fn an_ambiguous_file_is_described_with_its_choices() {
+    let output = inspect(&fixture("unusual_names.nwb"), &["--counts", "tx"]);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success() && text.contains("--behavior") && text.contains("hand_vel"), "{text}");
+}
+
+#[test]
+fn a_bad_file_fails_with_its_name() {
+    let output = inspect(&fixture("bad_index.nwb"), &["--json"]);
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
+    assert!(String::from_utf8(output.stderr).unwrap().contains("bad_index.nwb"));
+}
