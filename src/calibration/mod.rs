@@ -1,11 +1,25 @@
 //! From a few labelled trials to a decoder for today's units, with no weight update.
 
+mod evidence;
+pub mod excerpt;
+mod fit;
+mod network;
+mod predictor;
+pub mod profile;
+mod readouts;
 mod report;
+mod ridge;
+pub mod screen;
+mod selection;
+mod wiener;
 
+pub use evidence::r2;
+pub use fit::calibrate;
+pub use predictor::{Estimate, Predictor};
 pub use report::*;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::Plan, recording::Recording};
+use crate::{engine::Plan, model::OUTPUTS};
 
 /// Which trials to calibrate on, and how.
 #[derive(Clone, Default)]
@@ -43,54 +57,34 @@ pub struct Calibration {
     /// A speed that the subject reached but hardly passed in the trials.
     pub peak_speed: f32,
     pub report: Report,
+    screen: screen::Screen,
+    /// Absent where the model does not serve the behaviour.
+    network: Option<network::Conditioned>,
+    linear: wiener::Wiener,
+    /// What the network's output and the linear decoder's are multiplied by.
+    mix: [f32; 2],
+    trial_errors: Vec<evidence::TrialError>,
 }
 
 impl Calibration {
     /// Checks one that came from a file, so that a `Predictor` can be built on it.
-    pub fn check(&self, _plan: &Plan) -> Result<(), String> {
-        todo!()
-    }
-}
-
-/// Fits the network's conditioning and a linear decoder, and cross-validates both.
-pub fn calibrate(_plan: &Plan, _recording: &Recording, _request: &Request) -> Result<Calibration, Refusal> {
-    todo!()
-}
-
-/// One bin's output.
-pub struct Estimate<'a> {
-    /// Finite, in the units of the calibration's behaviour.
-    pub values: &'a [f32],
-    /// A von Mises vector: a direction's log-probability is its dot product with this, plus a constant.
-    pub heading: [f32; 2],
-    /// The bin was an array-wide artefact, and the mean counts stood in for it.
-    pub blanked: bool,
-}
-
-/// A calibration in action: counts in, behaviour out, one bin at a time.
-pub struct Predictor;
-
-impl Predictor {
-    pub fn new(_plan: &Plan, _calibration: &Calibration, _masked: &[usize]) -> Self {
-        todo!()
+    pub fn check(&self, plan: &Plan) -> Result<(), String> {
+        let (model, kept) = (plan.model(), self.screen.kept.len());
+        if self.model_checksum != model.checksum() {
+            return Err("it was computed for another model".into());
+        }
+        model.check_bin(self.bin_us).map_err(|error| error.to_string())?;
+        let sound = self.means.len() == self.units
+            && self.spreads.len() == self.units
+            && self.peak_speed > 0.0
+            && self.screen.fits(self.units)
+            && self.linear.fits(kept, self.outputs)
+            && self.network.as_ref().is_none_or(|network| self.outputs == OUTPUTS && network.fits(model, kept));
+        if sound { Ok(()) } else { Err("its parts do not fit together".into()) }
     }
 
-    /// How many bins back the output looks.
-    pub fn receptive_field(&self) -> usize {
-        todo!()
-    }
-
-    pub fn reset(&mut self) {
-        todo!()
-    }
-
-    /// Decodes one bin, without allocating. `None` is a lost bin.
-    pub fn step(&mut self, _counts: Option<&[u8]>) -> Estimate<'_> {
-        todo!()
-    }
-
-    /// Pulls what the next step needs into the processor's caches. It never changes an output.
-    pub fn warm(&mut self) {
-        todo!()
+    /// The Wiener filter that was fitted on the same trials, by itself.
+    pub fn linear_only(&self) -> Self {
+        Self { network: None, mix: [0.0, 1.0], ..self.clone() }
     }
 }

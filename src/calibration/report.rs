@@ -84,6 +84,8 @@ pub enum Refusal {
     NoLabels,
     #[error("the behaviour does not vary during the trials")]
     ConstantLabels,
+    #[error("the behaviour has values beyond {limit:e}; exclude those trials")]
+    HugeLabels { limit: f32 },
     #[error("every unit is silent, noisy or masked; is the array plugged in?")]
     NoUnits,
     #[error("no better than chance (cross-validated R² {r2:.2}); check the labels and the array")]
@@ -107,6 +109,7 @@ impl Refusal {
             Self::UnknownTrial(_) => "unknown_trial",
             Self::NoLabels => "no_labels",
             Self::ConstantLabels => "constant_labels",
+            Self::HugeLabels { .. } => "huge_labels",
             Self::NoUnits => "no_units",
             Self::NoBetterThanChance { .. } => "no_better_than_chance",
             Self::WorseThanLive { .. } => "worse_than_live",

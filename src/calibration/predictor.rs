@@ -1,0 +1,103 @@
+//! A calibration in action.
+
+use super::{Calibration, excerpt::retention, network::NetworkStream, screen::Screen, wiener::WienerStream};
+use crate::{
+    engine::Plan,
+    model::{BLANK, OUTPUTS},
+};
+
+/// Tokens are cached if they are likely within this many bins: ten minutes at 50 Hz.
+const CACHE_HORIZON: usize = 30_000;
+/// Without a direction head, the heading is the velocity through a filter of this time constant,
+const HEADING_S: f32 = 0.4;
+/// and has this concentration at the calibration's peak speed.
+const HEADING_CONCENTRATION: f32 = 20.0;
+/// By then the slowest exponential filter has forgotten all but a hundredth.
+const FILTER_MEMORY_S: f32 = 1.8;
+
+/// One bin's output.
+pub struct Estimate<'a> {
+    /// Finite, in the units of the calibration's behaviour.
+    pub values: &'a [f32],
+    /// A von Mises vector: a direction's log-probability is its dot product with this, plus a constant.
+    pub heading: [f32; 2],
+    /// The bin was an array-wide artefact, and the mean counts stood in for it.
+    pub blanked: bool,
+}
+
+/// Counts in, behaviour out, one bin at a time.
+pub struct Predictor {
+    screen: Screen,
+    screened: Vec<u8>,
+    network: Option<NetworkStream>,
+    linear: WienerStream,
+    /// What the network's output and the linear decoder's are multiplied by.
+    mix: [f32; 2],
+    values: Vec<f32>,
+    course: [f32; 2],
+    course_retention: f32,
+    peak_speed: f32,
+    receptive_field: usize,
+}
+
+impl Predictor {
+    /// `masked` units are left out, as well as those that the calibration masked.
+    pub fn new(plan: &Plan, calibration: &Calibration, masked: &[usize]) -> Self {
+        Self::for_bins(plan, calibration, masked, CACHE_HORIZON)
+    }
+
+    /// One that will decode only so many bins, and so is built faster.
+    pub(super) fn for_bins(plan: &Plan, calibration: &Calibration, masked: &[usize], bins: usize) -> Self {
+        let (kept, bin_s) = (&calibration.screen.kept, calibration.bin_us as f32 * 1e-6);
+        let active: Vec<usize> = (0..kept.len()).filter(|&at| !masked.contains(&kept[at])).collect();
+        Self {
+            screen: calibration.screen.ignoring(masked),
+            screened: vec![0; kept.len()],
+            network: calibration.network.as_ref().map(|network| NetworkStream::new(plan, network, &active, bin_s, bins)),
+            linear: WienerStream::new(&calibration.linear, &active, bin_s),
+            // With every unit masked, nothing speaks for any movement.
+            mix: if active.is_empty() { [0.0; 2] } else { calibration.mix },
+            values: vec![0.0; calibration.outputs],
+            course: [0.0; 2],
+            course_retention: retention(bin_s, HEADING_S),
+            peak_speed: calibration.peak_speed,
+            receptive_field: plan.model().config().receptive_field(bin_s).max((FILTER_MEMORY_S / bin_s) as usize),
+        }
+    }
+
+    /// How many bins back the output looks.
+    pub fn receptive_field(&self) -> usize {
+        self.receptive_field
+    }
+
+    pub fn reset(&mut self) {
+        self.network.iter_mut().for_each(NetworkStream::reset);
+        self.linear.reset();
+        self.course = [0.0; 2];
+    }
+
+    /// Decodes one bin, without allocating. `None` is a lost bin.
+    pub fn step(&mut self, counts: Option<&[u8]>) -> Estimate<'_> {
+        self.screened.fill(BLANK);
+        let blanked = counts.is_some_and(|counts| self.screen.apply(counts, &mut self.screened));
+        self.linear.step(&self.screened, &mut self.values);
+        let (velocity, head) = self.network.as_mut().map(|network| network.step(&self.screened)).unwrap_or_default();
+        let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
+        let [of_network, of_linear] = self.mix;
+        for (at, value) in self.values.iter_mut().enumerate() {
+            *value = finite(of_network * velocity.get(at).unwrap_or(&0.0) + of_linear * *value);
+        }
+
+        if self.values.len() == OUTPUTS {
+            let target = [0, 1].map(|axis| finite(HEADING_CONCENTRATION * self.values[axis] / self.peak_speed));
+            self.course = [0, 1].map(|axis| target[axis] + self.course_retention * (self.course[axis] - target[axis]));
+        }
+        let heading = head.map_or(self.course, |head| [0, 1].map(|axis| finite(of_network * head[axis] + of_linear * self.course[axis])));
+        Estimate { values: &self.values, heading, blanked }
+    }
+
+    /// Pulls what the next step needs into the processor's caches. It never changes an output.
+    pub fn warm(&mut self) {
+        self.network.iter().for_each(|network| network.engine.warm());
+    }
+}
