@@ -22,7 +22,8 @@ const PRIOR_TRIALS: f32 = 12.0;
 pub fn r2(truth: &[f32], predicted: &[f32], outputs: usize) -> f32 {
     let (mut error, mut variation) = (0.0, 0.0);
     for output in 0..outputs {
-        let pairs = truth.iter().zip(predicted).skip(output).step_by(outputs).filter(|(truth, _)| truth.is_finite());
+        let pairs =
+            truth.iter().zip(predicted).skip(output).step_by(outputs).filter(|(truth, _)| truth.is_finite());
         let pairs = pairs.map(|(&truth, &predicted)| (f64::from(truth), f64::from(predicted)));
         let mean = pairs.clone().map(|(truth, _)| truth).sum::<f64>() / pairs.clone().count() as f64;
         error += pairs.clone().map(|(truth, predicted)| (truth - predicted).powi(2)).sum::<f64>();
@@ -36,7 +37,9 @@ pub fn r2(truth: &[f32], predicted: &[f32], outputs: usize) -> f32 {
 pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2] {
     // Two directions that are nearly independent: the overall gain, and the swing between the decoders.
     let [mut gain, mut swing] = [[0.0f64; 2]; 2];
-    for ((&label, &network), &linear) in excerpt.labels.iter().zip(network).zip(linear).filter(|((label, _), _)| label.is_finite()) {
+    for ((&label, &network), &linear) in
+        excerpt.labels.iter().zip(network).zip(linear).filter(|((label, _), _)| label.is_finite())
+    {
         let prior = f64::from(PRIOR_MIX[0] * network + PRIOR_MIX[1] * linear);
         let (error, apart) = (f64::from(label) - prior, f64::from(linear - network));
         gain = [gain[0] + error * prior, gain[1] + prior * prior];
@@ -45,7 +48,8 @@ pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2
     let trials = excerpt.trials.len() as f32;
     let trust = trials * trials / (trials * trials + PRIOR_TRIALS * PRIOR_TRIALS);
     let slope = |[along, size]: [f64; 2]| trust * (along / size.max(f64::MIN_POSITIVE)) as f32;
-    let (linear, gain) = ((PRIOR_MIX[1] + slope(swing)).clamp(0.0, 1.0), 1.0 + (0.5 * slope(gain)).clamp(-0.2, 0.2));
+    let (linear, gain) =
+        ((PRIOR_MIX[1] + slope(swing)).clamp(0.0, 1.0), 1.0 + (0.5 * slope(gain)).clamp(-0.2, 0.2));
     [gain * (1.0 - linear), linear * (1.0 + (gain - 1.0) * (1.0 - linear))]
 }
 
@@ -54,11 +58,19 @@ pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2
 pub fn discrimination(excerpt: &Excerpt, predicted: &[f32]) -> f32 {
     let longest = excerpt.trials.iter().map(|trial| trial.end - trial.go).max().unwrap_or(0);
     let mut sums = [0.0f64; 3];
-    for (since_go, output) in (0..longest).flat_map(|bin| (0..excerpt.outputs).map(move |output| (bin, output))) {
-        let rows = excerpt.trials.iter().filter(|trial| trial.go + since_go < trial.end).map(|trial| trial.go + since_go);
-        let pairs = rows.map(|row| row * excerpt.outputs + output).filter(|&at| excerpt.labels[at].is_finite());
+    for (since_go, output) in
+        (0..longest).flat_map(|bin| (0..excerpt.outputs).map(move |output| (bin, output)))
+    {
+        let rows = excerpt
+            .trials
+            .iter()
+            .filter(|trial| trial.go + since_go < trial.end)
+            .map(|trial| trial.go + since_go);
+        let pairs =
+            rows.map(|row| row * excerpt.outputs + output).filter(|&at| excerpt.labels[at].is_finite());
         let pairs = pairs.map(|at| [f64::from(excerpt.labels[at]), f64::from(predicted[at])]);
-        let means = [0, 1].map(|side| pairs.clone().map(|pair| pair[side]).sum::<f64>() / pairs.clone().count() as f64);
+        let means = [0, 1]
+            .map(|side| pairs.clone().map(|pair| pair[side]).sum::<f64>() / pairs.clone().count() as f64);
         for [label, predicted] in pairs.map(|pair| [pair[0] - means[0], pair[1] - means[1]]) {
             sums = [sums[0] + label * predicted, sums[1] + label * label, sums[2] + predicted * predicted];
         }
@@ -71,7 +83,9 @@ pub fn is_own_output(excerpt: &Excerpt, published: &[f32]) -> bool {
     let (outputs, lags) = (excerpt.outputs, excerpt.rows_in(0.3) + 1);
     let past = |at: usize, lag: usize| {
         let bin = excerpt.bins[at / outputs].checked_sub(lag);
-        bin.and_then(|bin| published.get(bin * outputs + at % outputs)).copied().filter(|value| value.is_finite())
+        bin.and_then(|bin| published.get(bin * outputs + at % outputs))
+            .copied()
+            .filter(|value| value.is_finite())
     };
     let labelled = (0..excerpt.labels.len()).filter(|&at| excerpt.labels[at].is_finite());
     let decoded: Vec<usize> = labelled.clone().filter(|&at| past(at, 0).is_some()).collect();
@@ -82,7 +96,11 @@ pub fn is_own_output(excerpt: &Excerpt, published: &[f32]) -> bool {
     let mut labels = Mat::from_fn(1, decoded.len(), |_, at| excerpt.labels[decoded[at]]);
     centre_rows(&mut echoes);
     centre_rows(&mut labels);
-    let weights = solve_penalised(&echoes * echoes.transpose(), 1e-6 * echoes.squared_norm_l2(), &echoes * labels.transpose());
+    let weights = solve_penalised(
+        &echoes * echoes.transpose(),
+        1e-6 * echoes.squared_norm_l2(),
+        &echoes * labels.transpose(),
+    );
     (weights.transpose() * echoes - &labels).squared_norm_l2() < 0.005 * labels.squared_norm_l2()
 }
 
@@ -97,12 +115,19 @@ pub struct TrialError {
 fn fingerprint(recording: &Recording, excerpt: &Excerpt, trial: &Trial) -> u32 {
     let mut hash = Sha256::new();
     (trial.go..trial.end).for_each(|row| hash.update(recording.counts_at(excerpt.bins[row])));
-    hash.update(bytemuck::cast_slice(&excerpt.labels[trial.go * excerpt.outputs..trial.end * excerpt.outputs]));
+    hash.update(bytemuck::cast_slice(
+        &excerpt.labels[trial.go * excerpt.outputs..trial.end * excerpt.outputs],
+    ));
     bytemuck::pod_read_unaligned(&hash.finalize()[..4])
 }
 
 fn squared_error(labels: &[f32], predicted: &[f32]) -> f32 {
-    labels.iter().zip(predicted).map(|(label, value)| (label - value).powi(2)).filter(|error| !error.is_nan()).sum()
+    labels
+        .iter()
+        .zip(predicted)
+        .map(|(label, value)| (label - value).powi(2))
+        .filter(|error| !error.is_nan())
+        .sum()
 }
 
 pub fn trial_errors(recording: &Recording, excerpt: &Excerpt, held_out: &[f32]) -> Vec<TrialError> {
@@ -116,20 +141,30 @@ pub fn trial_errors(recording: &Recording, excerpt: &Excerpt, held_out: &[f32]) 
 
 /// The live calibration's error on each trial. On a trial that it was fitted on, that is the
 /// cross-validated error, or it would always seem to beat a new one.
-pub fn live_errors(plan: &Plan, live: &Calibration, masked: &[usize], recording: &Recording, excerpt: &Excerpt) -> Vec<f32> {
+pub fn live_errors(
+    plan: &Plan,
+    live: &Calibration,
+    masked: &[usize],
+    recording: &Recording,
+    excerpt: &Excerpt,
+) -> Vec<f32> {
     let mut predictor = None;
     let of = |trial: &Trial| {
         let fingerprint = fingerprint(recording, excerpt, trial);
         if let Some(known) = live.trial_errors.iter().find(|known| known.fingerprint == fingerprint) {
             return known.error;
         }
-        let predictor = predictor.get_or_insert_with(|| Predictor::for_bins(plan, live, masked, excerpt.bins.len()));
+        let predictor =
+            predictor.get_or_insert_with(|| Predictor::for_bins(plan, live, masked, excerpt.bins.len()));
         let errors = excerpt.rows_for(trial, super::network::LEAD_IN_S).map(|(row, afresh)| {
             if afresh {
                 predictor.reset();
             }
             let values = predictor.step(Some(recording.counts_at(excerpt.bins[row]))).values;
-            excerpt.label_at(row).filter(|_| row >= trial.first).map_or(0.0, |label| squared_error(label, values))
+            excerpt
+                .label_at(row)
+                .filter(|_| row >= trial.first)
+                .map_or(0.0, |label| squared_error(label, values))
         });
         errors.sum()
     };
@@ -138,7 +173,8 @@ pub fn live_errors(plan: &Plan, live: &Calibration, masked: &[usize], recording:
 
 /// The paired t statistic of how much larger the first errors are than the second.
 pub fn excess_t(errors: &[TrialError], others: &[f32]) -> f32 {
-    let (count, excess) = (errors.len() as f64, errors.iter().zip(others).map(|(ours, other)| f64::from(ours.error - other)));
+    let (count, excess) =
+        (errors.len() as f64, errors.iter().zip(others).map(|(ours, other)| f64::from(ours.error - other)));
     let mean = excess.clone().sum::<f64>() / count;
     (mean / (excess.map(|excess| (excess - mean).powi(2)).sum::<f64>() / (count - 1.0) / count).sqrt()) as f32
 }

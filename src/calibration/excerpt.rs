@@ -35,14 +35,24 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The trials are in time order. With a `peak_speed`, labels come from their directions.
-    pub fn new(recording: &Recording, trials: &[Trial], screen: &Screen, lead_in_s: f32, peak_speed: Option<f32>) -> Self {
+    pub fn new(
+        recording: &Recording,
+        trials: &[Trial],
+        screen: &Screen,
+        lead_in_s: f32,
+        peak_speed: Option<f32>,
+    ) -> Self {
         let (units, outputs) = (screen.kept.len(), peak_speed.map_or(recording.outputs, |_| OUTPUTS));
         let mut bins: Vec<usize> = Vec::new();
         let mut in_rows = Vec::new();
         for trial in trials {
-            let from = trial.first.saturating_sub(recording.bins_in(lead_in_s)).max(recording.run_of(trial.first).start);
+            let from = trial
+                .first
+                .saturating_sub(recording.bins_in(lead_in_s))
+                .max(recording.run_of(trial.first).start);
             bins.extend(bins.last().map_or(from, |last| from.max(last + 1))..trial.end);
-            let [first, go, end] = [trial.first, trial.go, trial.end].map(|bin| bins.partition_point(|&other| other < bin));
+            let [first, go, end] =
+                [trial.first, trial.go, trial.end].map(|bin| bins.partition_point(|&other| other < bin));
             // Where trials overlap, the shared bins belong to the earlier one, or folds would leak.
             let first = in_rows.last().map_or(first, |before: &Trial| first.max(before.end.min(go)));
             in_rows.push(Trial { first, go, end, ..*trial });
@@ -57,7 +67,8 @@ impl Excerpt {
             for row in trial.bins() {
                 let label = &mut labels[row * outputs..][..outputs];
                 if let Some((peak, direction)) = peak_speed.zip(trial.direction) {
-                    let speed = peak * assumed_speed((row as f32 + 0.5 - trial.go as f32) * recording.bin_s());
+                    let speed =
+                        peak * assumed_speed((row as f32 + 0.5 - trial.go as f32) * recording.bin_s());
                     label.copy_from_slice(&[speed * direction.cos(), speed * direction.sin()]);
                 } else if let Some(values) = recording.label_at(bins[row]) {
                     label.copy_from_slice(values);
@@ -65,7 +76,9 @@ impl Excerpt {
             }
             if outputs == OUTPUTS && trial.direction.is_none() {
                 let moving = trial.go..trial.end.min(trial.go + recording.bins_in(0.8));
-                let along = |axis: usize| moving.clone().map(|row| labels[2 * row + axis]).filter(|v| v.is_finite()).sum::<f32>();
+                let along = |axis: usize| {
+                    moving.clone().map(|row| labels[2 * row + axis]).filter(|v| v.is_finite()).sum::<f32>()
+                };
                 trial.direction = Some(along(1).atan2(along(0)));
             }
         }
@@ -158,6 +171,7 @@ pub fn retention(bin_s: f32, time_constant_s: f32) -> f32 {
 
 /// As a share of the peak.
 fn assumed_speed(since_go_s: f32) -> f32 {
-    let phase = ((since_go_s - ASSUMED_REACH_S.start) / (ASSUMED_REACH_S.end - ASSUMED_REACH_S.start)).clamp(0.0, 1.0);
+    let phase = ((since_go_s - ASSUMED_REACH_S.start) / (ASSUMED_REACH_S.end - ASSUMED_REACH_S.start))
+        .clamp(0.0, 1.0);
     16.0 * (phase * (1.0 - phase)).powi(2)
 }

@@ -29,14 +29,17 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let assumed_speed = request.peak_speed.filter(|_| selection.labels == LabelSource::Directions);
     let excerpt = Excerpt::new(recording, &selection.trials, &survey.screen, LEAD_IN_S, assumed_speed);
     let directions: Vec<f32> = excerpt.trials.iter().filter_map(|trial| trial.direction).collect();
-    let peak_speed = check_labels(&excerpt, &directions, request.published.filter(|_| assumed_speed.is_none()))?;
+    let peak_speed =
+        check_labels(&excerpt, &directions, request.published.filter(|_| assumed_speed.is_none()))?;
 
     let live = request.live.filter(|live| {
-        (live.units, live.outputs, live.bin_us) == (recording.units, excerpt.outputs, recording.bin_us) && live.check(plan).is_ok()
+        (live.units, live.outputs, live.bin_us) == (recording.units, excerpt.outputs, recording.bin_us)
+            && live.check(plan).is_ok()
     });
     let (((linear, linear_held_out), live_errors), network) = rayon::join(
         || {
-            let live_errors = || live.map(|live| evidence::live_errors(plan, live, &request.masked, recording, &excerpt));
+            let live_errors =
+                || live.map(|live| evidence::live_errors(plan, live, &request.masked, recording, &excerpt));
             rayon::join(|| Wiener::fit(&excerpt), live_errors)
         },
         || {
@@ -48,13 +51,19 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let (mut mix, mut held_out) = ([0.0, 1.0], linear_held_out.clone());
     if let Some(network) = &network_held_out {
         mix = evidence::choose_mix(&excerpt, network, &linear_held_out);
-        held_out.iter_mut().zip(network).for_each(|(linear, network)| *linear = mix[0] * network + mix[1] * *linear);
+        held_out
+            .iter_mut()
+            .zip(network)
+            .for_each(|(linear, network)| *linear = mix[0] * network + mix[1] * *linear);
     }
 
     let score = |predicted: &Vec<f32>| r2(&excerpt.labels, predicted, excerpt.outputs);
-    let (cross_validated_r2, trial_errors) = (score(&held_out), evidence::trial_errors(recording, &excerpt, &held_out));
+    let (cross_validated_r2, trial_errors) =
+        (score(&held_out), evidence::trial_errors(recording, &excerpt, &held_out));
     let error: f32 = trial_errors.iter().map(|trial| trial.error).sum();
-    let live_r2 = live_errors.as_ref().map(|live| (1.0 - (1.0 - cross_validated_r2) * live.iter().sum::<f32>() / error).max(-1e6));
+    let live_r2 = live_errors
+        .as_ref()
+        .map(|live| (1.0 - (1.0 - cross_validated_r2) * live.iter().sum::<f32>() / error).max(-1e6));
     let mut report = Report {
         cross_validated_r2,
         linear_r2: score(&linear_held_out),
@@ -93,7 +102,8 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
 /// Refuses labels that nothing can be learnt from, and returns their peak speed.
 fn check_labels(excerpt: &Excerpt, directions: &[f32], published: Option<&[f32]>) -> Result<f32, Refusal> {
     let labels: Vec<&[f32]> = (0..excerpt.bins.len()).filter_map(|row| excerpt.label_at(row)).collect();
-    let mut speeds: Vec<f32> = labels.iter().map(|label| label.iter().map(|value| value * value).sum::<f32>().sqrt()).collect();
+    let mut speeds: Vec<f32> =
+        labels.iter().map(|label| label.iter().map(|value| value * value).sum::<f32>().sqrt()).collect();
     speeds.sort_by(f32::total_cmp);
     let peak_speed = speeds[speeds.len() * 995 / 1000];
     if speeds[speeds.len() - 1] > LARGEST_LABEL {
@@ -110,7 +120,12 @@ fn check_labels(excerpt: &Excerpt, directions: &[f32], published: Option<&[f32]>
 }
 
 /// Refuses what the evidence speaks against, and returns warnings where it is thin.
-fn judge(report: &Report, request: &Request, discrimination: f32, excess_t: f32) -> Result<Vec<String>, Refusal> {
+fn judge(
+    report: &Report,
+    request: &Request,
+    discrimination: f32,
+    excess_t: f32,
+) -> Result<Vec<String>, Refusal> {
     let (r2, trials) = (report.cross_validated_r2, report.trials_used.len());
     let mut warnings = Vec::new();
     // The least that honest trials reach falls as they get fewer.
@@ -121,10 +136,14 @@ fn judge(report: &Report, request: &Request, discrimination: f32, excess_t: f32)
         if trials >= ENOUGH_TRIALS && excess_t > 3.0 && !request.force {
             return Err(Refusal::WorseThanLive { r2, live_r2 });
         }
-        warnings.push(format!("the live calibration does better on these trials (R² {live_r2:.2} against {r2:.2})"));
+        warnings.push(format!(
+            "the live calibration does better on these trials (R² {live_r2:.2} against {r2:.2})"
+        ));
     }
     if trials < ENOUGH_TRIALS {
-        warnings.push(format!("{trials} trials are too little evidence to judge the calibration; 8 to 32 are usual"));
+        warnings.push(format!(
+            "{trials} trials are too little evidence to judge the calibration; 8 to 32 are usual"
+        ));
     } else if discrimination < 0.4 {
         warnings.push(format!("weak evidence (cross-validated R² {r2:.2}); check the labels, or add trials"));
     }
@@ -141,7 +160,11 @@ fn judge(report: &Report, request: &Request, discrimination: f32, excess_t: f32)
 }
 
 fn unit_profiles(excerpt: &Excerpt, survey: &Survey) -> Vec<UnitProfile> {
-    let untuned = |mean: &f32| UnitProfile { baseline_hz: mean / excerpt.bin_s, modulation_hz: 0.0, preferred_direction_rad: 0.0 };
+    let untuned = |mean: &f32| UnitProfile {
+        baseline_hz: mean / excerpt.bin_s,
+        modulation_hz: 0.0,
+        preferred_direction_rad: 0.0,
+    };
     let mut profiles: Vec<UnitProfile> = survey.means.iter().map(untuned).collect();
     let means: Vec<f32> = survey.screen.kept.iter().map(|&unit| survey.means[unit]).collect();
     let tuning = cosine_tuning(excerpt, &excerpt.trials, &means, DIRECTION_RIDGE);

@@ -17,6 +17,7 @@ pub use evidence::r2;
 pub use fit::calibrate;
 pub use predictor::{Estimate, Predictor};
 pub use report::*;
+pub use selection::usable_trials;
 use serde::{Deserialize, Serialize};
 
 use crate::{engine::Plan, model::OUTPUTS};
@@ -79,7 +80,10 @@ impl Calibration {
             && self.peak_speed > 0.0
             && self.screen.fits(self.units)
             && self.linear.fits(kept, self.outputs)
-            && self.network.as_ref().is_none_or(|network| self.outputs == OUTPUTS && network.fits(model, kept));
+            && self
+                .network
+                .as_ref()
+                .is_none_or(|network| self.outputs == OUTPUTS && network.fits(model, kept));
         if sound { Ok(()) } else { Err("its parts do not fit together".into()) }
     }
 

@@ -33,9 +33,11 @@ impl Conditioned {
     pub fn held_out(plan: &Plan, excerpt: &Excerpt) -> Vec<f32> {
         let decode_fold = |fold: usize| {
             let others = excerpt.trials.iter().enumerate().filter(|(at, _)| at % FOLDS != fold);
-            let fitted = Self::new(plan.model(), excerpt, &others.map(|(_, trial)| *trial).collect::<Vec<_>>());
+            let fitted =
+                Self::new(plan.model(), excerpt, &others.map(|(_, trial)| *trial).collect::<Vec<_>>());
             let all: Vec<usize> = (0..excerpt.units).collect();
-            let mut stream = NetworkStream::new(plan, &fitted, &all, excerpt.bin_s, excerpt.bins.len() / FOLDS);
+            let mut stream =
+                NetworkStream::new(plan, &fitted, &all, excerpt.bin_s, excerpt.bins.len() / FOLDS);
             let mut decoded = Vec::new();
             for trial in excerpt.trials[fold..].iter().step_by(FOLDS) {
                 for (row, afresh) in excerpt.rows_for(trial, LEAD_IN_S) {
@@ -48,7 +50,8 @@ impl Conditioned {
             }
             decoded
         };
-        let decoded: Vec<_> = (0..FOLDS.min(excerpt.trials.len())).into_par_iter().flat_map_iter(decode_fold).collect();
+        let decoded: Vec<_> =
+            (0..FOLDS.min(excerpt.trials.len())).into_par_iter().flat_map_iter(decode_fold).collect();
         let mut held_out = vec![[f32::NAN; OUTPUTS]; excerpt.bins.len()];
         decoded.into_iter().for_each(|(row, velocity)| held_out[row] = velocity);
         held_out.into_flattened()

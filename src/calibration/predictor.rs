@@ -53,7 +53,10 @@ impl Predictor {
         Self {
             screen: calibration.screen.ignoring(masked),
             screened: vec![0; kept.len()],
-            network: calibration.network.as_ref().map(|network| NetworkStream::new(plan, network, &active, bin_s, bins)),
+            network: calibration
+                .network
+                .as_ref()
+                .map(|network| NetworkStream::new(plan, network, &active, bin_s, bins)),
             linear: WienerStream::new(&calibration.linear, &active, bin_s),
             // With every unit masked, nothing speaks for any movement.
             mix: if active.is_empty() { [0.0; 2] } else { calibration.mix },
@@ -61,7 +64,11 @@ impl Predictor {
             course: [0.0; 2],
             course_retention: retention(bin_s, HEADING_S),
             peak_speed: calibration.peak_speed,
-            receptive_field: plan.model().config().receptive_field(bin_s).max((FILTER_MEMORY_S / bin_s) as usize),
+            receptive_field: plan
+                .model()
+                .config()
+                .receptive_field(bin_s)
+                .max((FILTER_MEMORY_S / bin_s) as usize),
         }
     }
 
@@ -81,7 +88,8 @@ impl Predictor {
         self.screened.fill(BLANK);
         let blanked = counts.is_some_and(|counts| self.screen.apply(counts, &mut self.screened));
         self.linear.step(&self.screened, &mut self.values);
-        let (velocity, head) = self.network.as_mut().map(|network| network.step(&self.screened)).unwrap_or_default();
+        let (velocity, head) =
+            self.network.as_mut().map(|network| network.step(&self.screened)).unwrap_or_default();
         let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
         let [of_network, of_linear] = self.mix;
         for (at, value) in self.values.iter_mut().enumerate() {
@@ -89,10 +97,14 @@ impl Predictor {
         }
 
         if self.values.len() == OUTPUTS {
-            let target = [0, 1].map(|axis| finite(HEADING_CONCENTRATION * self.values[axis] / self.peak_speed));
-            self.course = [0, 1].map(|axis| target[axis] + self.course_retention * (self.course[axis] - target[axis]));
+            let target =
+                [0, 1].map(|axis| finite(HEADING_CONCENTRATION * self.values[axis] / self.peak_speed));
+            self.course =
+                [0, 1].map(|axis| target[axis] + self.course_retention * (self.course[axis] - target[axis]));
         }
-        let heading = head.map_or(self.course, |head| [0, 1].map(|axis| finite(of_network * head[axis] + of_linear * self.course[axis])));
+        let heading = head.map_or(self.course, |head| {
+            [0, 1].map(|axis| finite(of_network * head[axis] + of_linear * self.course[axis]))
+        });
         Estimate { values: &self.values, heading, blanked }
     }
 

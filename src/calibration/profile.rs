@@ -20,7 +20,8 @@ pub fn cosine_tuning(excerpt: &Excerpt, trials: &[Trial], means: &[f32], ridge: 
         let rows = (trial.go + excerpt.rows_in(0.1)).min(end - 1)..end;
         let share = 1.0 / rows.len() as f32;
         for counts in rows.map(|row| excerpt.counts_at(row)) {
-            for ((sum, &count), &mean) in responses.col_as_slice_mut(column).iter_mut().zip(counts).zip(means) {
+            for ((sum, &count), &mean) in responses.col_as_slice_mut(column).iter_mut().zip(counts).zip(means)
+            {
                 *sum += share * count_value(count, mean);
             }
         }
@@ -46,11 +47,17 @@ fn signatures(excerpt: &Excerpt, trials: &[Trial], means: &[f32], points: usize)
             part.fill(0.0);
             for bin in from / points..to.div_ceil(points) {
                 let share = (to.min((bin + 1) * points) - from.max(bin * points)) as f32 / bins as f32;
-                for ((sum, &count), &mean) in part.iter_mut().zip(excerpt.counts_at(trial.first + bin)).zip(means) {
+                for ((sum, &count), &mean) in
+                    part.iter_mut().zip(excerpt.counts_at(trial.first + bin)).zip(means)
+                {
                     *sum += share * count_value(count, mean);
                 }
             }
-            signature[point..].iter_mut().step_by(points).zip(&part).for_each(|(target, &mean)| *target = mean);
+            signature[point..]
+                .iter_mut()
+                .step_by(points)
+                .zip(&part)
+                .for_each(|(target, &mean)| *target = mean);
         }
     }
     signatures
@@ -58,13 +65,19 @@ fn signatures(excerpt: &Excerpt, trials: &[Trial], means: &[f32], points: usize)
 
 /// What some of an excerpt's trials tell the network, and the scale of the behaviour that it puts out.
 /// `source` is the behaviour's scale in the source sessions.
-pub fn condition(excerpt: &Excerpt, trials: &[Trial], config: &Config, source: &Standard) -> (Conditioning, Standard) {
+pub fn condition(
+    excerpt: &Excerpt,
+    trials: &[Trial],
+    config: &Config,
+    source: &Standard,
+) -> (Conditioning, Standard) {
     let (rows, folds) = excerpt.rows_by_fold(trials);
     let (means, spreads) = excerpt.moments(&rows);
     let signatures = signatures(excerpt, trials, &means, config.signature_points);
     let Profile::Rich { leads_s, .. } = &config.profile else {
         let tuning = cosine_tuning(excerpt, trials, &means, 0.0);
-        let profiles = tuning.col_iter().flat_map(|fit| [fit[0], fit[1], fit[0].hypot(fit[1]), fit[2]]).collect();
+        let profiles =
+            tuning.col_iter().flat_map(|fit| [fit[0], fit[1], fit[0].hypot(fit[1]), fit[2]]).collect();
         return (Conditioning { means, profiles, signatures, readouts: Vec::new() }, source.clone());
     };
 
@@ -73,7 +86,8 @@ pub fn condition(excerpt: &Excerpt, trials: &[Trial], config: &Config, source: &
     let mut profiles = Vec::with_capacity(excerpt.units * config.profile.columns());
     for (unit, fit) in tuning.col_iter().enumerate() {
         // In units that do not change with the bin width.
-        let [along_x, along_y] = [fit[0], fit[1]].map(|slope| slope * readouts.scales[unit] / excerpt.bin_s.sqrt());
+        let [along_x, along_y] =
+            [fit[0], fit[1]].map(|slope| slope * readouts.scales[unit] / excerpt.bin_s.sqrt());
         profiles.extend([along_x, along_y, along_x.hypot(along_y), (means[unit] / excerpt.bin_s + 0.3).ln()]);
         profiles.extend(readouts.columns.row(unit).iter());
         profiles.push((spreads[unit] / (means[unit] + 1e-3).sqrt() + 0.1).ln());

@@ -39,7 +39,8 @@ impl Readouts {
         leads_s: &[f32],
     ) -> Self {
         let units = excerpt.units;
-        let squares = rows.iter().flat_map(|&row| velocity(excerpt, row)).map(|value| f64::from(value).powi(2));
+        let squares =
+            rows.iter().flat_map(|&row| velocity(excerpt, row)).map(|value| f64::from(value).powi(2));
         let velocity_rms = ((squares.sum::<f64>() / (2 * rows.len()) as f64).sqrt() as f32).max(1e-20);
         let mut states = states(excerpt, trials, rows, leads_s, velocity_rms);
         centre_rows(&mut states);
@@ -51,7 +52,9 @@ impl Readouts {
         let unmixing = unmixing(&states);
         // Tuning ignores the other units. Ridge weights discount the noise that units share.
         let fits: [&dyn Fn(Option<usize>) -> Mat<f32>; 2] =
-            [&|without| ridge.covariance(without) * &unmixing, &|without| ridge.fit(without, PENALTY * (units + 20) as f32)];
+            [&|without| ridge.covariance(without) * &unmixing, &|without| {
+                ridge.fit(without, PENALTY * (units + 20) as f32)
+            }];
 
         let count = states.nrows();
         let (mut weights, mut columns) = (Mat::zeros(units, 2 * count + 1), Mat::zeros(units, 2 * count));
@@ -100,18 +103,24 @@ fn states(excerpt: &Excerpt, trials: &[Trial], rows: &[usize], leads_s: &[f32], 
     let mut by_row = vec![0.0; excerpt.bins.len() * count];
     let keep = retention(excerpt.bin_s, DISPLACEMENT_S);
     for trial in trials {
-        let within = |row: isize| velocity(excerpt, row.clamp(trial.first as isize, trial.end as isize - 1) as usize);
+        let within =
+            |row: isize| velocity(excerpt, row.clamp(trial.first as isize, trial.end as isize - 1) as usize);
         let (sin, cos) = trial.direction.unwrap_or(0.0).sin_cos();
         let mut displacement = [0.0; 2];
         for row in trial.bins() {
             let leading = leads_s.iter().map(|lead| {
                 let at = row as f32 + lead / excerpt.bin_s;
-                let (before, after, share) = (within(at.floor() as isize), within(at.floor() as isize + 1), at - at.floor());
+                let (before, after, share) =
+                    (within(at.floor() as isize), within(at.floor() as isize + 1), at - at.floor());
                 [0, 1].map(|axis| (before[axis] + share * (after[axis] - before[axis])) / rms)
             });
-            displacement = [0, 1].map(|axis| keep * displacement[axis] + 4.0 * (1.0 - keep) * within(row as isize)[axis] / rms);
+            displacement = [0, 1].map(|axis| {
+                keep * displacement[axis] + 4.0 * (1.0 - keep) * within(row as isize)[axis] / rms
+            });
             let heading = if row >= trial.go + excerpt.rows_in(0.1) { [cos, sin] } else { [0.0; 2] };
-            for (state, [x, y]) in by_row[row * count..].chunks_exact_mut(3).zip(leading.chain([displacement, heading])) {
+            for (state, [x, y]) in
+                by_row[row * count..].chunks_exact_mut(3).zip(leading.chain([displacement, heading]))
+            {
                 state.copy_from_slice(&[x, y, (x * x + y * y).sqrt()]);
             }
         }
@@ -126,21 +135,33 @@ fn unmixing(states: &Mat<f32>) -> Mat<f32> {
     for state in (0..states.nrows()).step_by(3).map(|first| first..first + 3) {
         let part = states.get(state.clone(), ..);
         let penalty = 0.04 * part.squared_norm_l2() + 1e-3;
-        inverse.get_mut(state.clone(), state).copy_from(solve_penalised(part * part.transpose(), penalty, Mat::identity(3, 3)));
+        inverse.get_mut(state.clone(), state).copy_from(solve_penalised(
+            part * part.transpose(),
+            penalty,
+            Mat::identity(3, 3),
+        ));
     }
     inverse
 }
 
 /// How much evidence there is, and how the subject moves.
-fn task_traits(excerpt: &Excerpt, trials: &[Trial], rms: f32, [shared, rate_hz]: [f32; 2]) -> [f32; TASK_TRAITS] {
+fn task_traits(
+    excerpt: &Excerpt,
+    trials: &[Trial],
+    rms: f32,
+    [shared, rate_hz]: [f32; 2],
+) -> [f32; TASK_TRAITS] {
     let bins = trials.iter().map(|trial| trial.bins().len()).sum::<usize>() as f32;
     let scaled = |row: usize| velocity(excerpt, row).map(|value| value / rms);
     let mean = |of: &dyn Fn(&Trial, usize, [f32; 2]) -> f32| {
-        trials.iter().flat_map(|trial| trial.bins().map(|row| of(trial, row, scaled(row)))).sum::<f32>() / bins
+        trials.iter().flat_map(|trial| trial.bins().map(|row| of(trial, row, scaled(row)))).sum::<f32>()
+            / bins
     };
     let persistence = |lag_s: f32| {
         let lag = excerpt.rows_in(lag_s);
-        mean(&|trial, row, [x, y]| if row + lag < trial.end { x * scaled(row + lag)[0] + y * scaled(row + lag)[1] } else { 0.0 })
+        mean(&|trial, row, [x, y]| {
+            if row + lag < trial.end { x * scaled(row + lag)[0] + y * scaled(row + lag)[1] } else { 0.0 }
+        })
     };
     // Where a rig streams trials only, the time since the reset says when the movement is due.
     let clocked = |trial: &Trial| f32::from(excerpt.run_starts[trial.first]);

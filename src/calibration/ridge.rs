@@ -37,13 +37,17 @@ fn times_own_transpose(matrix: MatRef<f32>) -> Mat<f32> {
 pub fn solve_penalised(mut matrix: Mat<f32>, penalty: f32, right: Mat<f32>) -> Mat<f32> {
     matrix.diagonal_mut().column_vector_mut().iter_mut().for_each(|value| *value += penalty);
     // Rounding can defeat a tiny penalty. Zero weights then lose the cross-validation.
-    matrix.llt(Side::Lower).map_or_else(|_| Mat::zeros(right.nrows(), right.ncols()), |factors| factors.solve(&right))
+    matrix
+        .llt(Side::Lower)
+        .map_or_else(|_| Mat::zeros(right.nrows(), right.ncols()), |factors| factors.solve(&right))
 }
 
 impl<'a> Ridge<'a> {
     pub fn new(features: MatRef<'a, f32>, targets: MatRef<'a, f32>, folds: &'a [Range<usize>]) -> Self {
         let products = if features.nrows() <= features.ncols() {
-            Products::Primal(folds.iter().map(|fold| times_own_transpose(features.get(.., fold.clone()))).collect())
+            Products::Primal(
+                folds.iter().map(|fold| times_own_transpose(features.get(.., fold.clone()))).collect(),
+            )
         } else {
             Products::Dual(times_own_transpose(features.transpose()))
         };
@@ -68,18 +72,27 @@ impl<'a> Ridge<'a> {
                 for column in 0..size {
                     for fold in self.others(without) {
                         let part = &grams[fold].col_as_slice(column)[column..];
-                        gram.col_as_slice_mut(column)[column..].iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+                        gram.col_as_slice_mut(column)[column..]
+                            .iter_mut()
+                            .zip(part)
+                            .for_each(|(sum, part)| *sum += part);
                     }
                 }
                 solve_penalised(gram, penalty, self.covariance(without))
             }
             Products::Dual(kernel) => {
-                let used: Vec<usize> = self.others(without).flat_map(|fold| self.folds[fold].clone()).collect();
-                let part = Mat::from_fn(used.len(), used.len(), |row, column| kernel[(used[row], used[column])]);
-                let targets = Mat::from_fn(used.len(), self.targets.nrows(), |row, target| self.targets[(target, used[row])]);
+                let used: Vec<usize> =
+                    self.others(without).flat_map(|fold| self.folds[fold].clone()).collect();
+                let part =
+                    Mat::from_fn(used.len(), used.len(), |row, column| kernel[(used[row], used[column])]);
+                let targets = Mat::from_fn(used.len(), self.targets.nrows(), |row, target| {
+                    self.targets[(target, used[row])]
+                });
                 let solved = solve_penalised(part, penalty, targets);
                 let mut shares = Mat::zeros(self.features.ncols(), self.targets.nrows());
-                used.iter().enumerate().for_each(|(row, &sample)| shares.row_mut(sample).copy_from(solved.row(row)));
+                used.iter()
+                    .enumerate()
+                    .for_each(|(row, &sample)| shares.row_mut(sample).copy_from(solved.row(row)));
                 self.features * shares
             }
         }
@@ -89,7 +102,9 @@ impl<'a> Ridge<'a> {
     pub fn predict_folds(&self, weights: impl IntoIterator<Item = Mat<f32>>) -> Mat<f32> {
         let mut predicted = Mat::zeros(self.targets.nrows(), self.targets.ncols());
         for (fold, weights) in self.folds.iter().zip(weights) {
-            predicted.get_mut(.., fold.clone()).copy_from(weights.transpose() * self.features.get(.., fold.clone()));
+            predicted
+                .get_mut(.., fold.clone())
+                .copy_from(weights.transpose() * self.features.get(.., fold.clone()));
         }
         predicted
     }
@@ -132,9 +147,11 @@ mod tests {
     #[test]
     fn both_forms_solve_the_normal_equations() {
         for size in [5, 40] {
-            let features = Mat::from_fn(size, 24, |row, column| ((row * 31 + column * column * 7) % 11) as f32 - 5.0);
+            let features =
+                Mat::from_fn(size, 24, |row, column| ((row * 31 + column * column * 7) % 11) as f32 - 5.0);
             let targets = Mat::from_fn(2, 24, |row, column| (column as f32 + row as f32).sin());
-            let weights = Ridge::new(features.as_ref(), targets.as_ref(), &[0..8, 8..16, 16..24]).fit(Some(0), 3.0);
+            let weights =
+                Ridge::new(features.as_ref(), targets.as_ref(), &[0..8, 8..16, 16..24]).fit(Some(0), 3.0);
             let (x, y) = (features.get(.., 8..), targets.get(.., 8..));
             let gradient = x * (x.transpose() * &weights - y.transpose()) + faer::Scale(3.0f32) * &weights;
             assert!(weights.norm_max() > 1e-3 && gradient.norm_max() < 1e-3, "{size} features");

@@ -37,10 +37,14 @@ pub struct Survey {
 impl Survey {
     pub fn new(recording: &Recording, trials: &[Trial], masked: &[usize], keep_bursts: bool) -> Self {
         let mut reasons = vec![None; recording.units];
-        masked.iter().filter(|&&unit| unit < recording.units).for_each(|&unit| reasons[unit] = Some(MaskReason::Operator));
+        masked
+            .iter()
+            .filter(|&&unit| unit < recording.units)
+            .for_each(|&unit| reasons[unit] = Some(MaskReason::Operator));
         let bins = || trials.iter().flat_map(Trial::bins).map(|bin| recording.counts_at(bin));
         let watch = |watched: Vec<usize>| {
-            let mut totals: Vec<u32> = bins().map(|counts| watched.iter().map(|&unit| u32::from(counts[unit])).sum()).collect();
+            let mut totals: Vec<u32> =
+                bins().map(|counts| watched.iter().map(|&unit| u32::from(counts[unit])).sum()).collect();
             let middle = totals.len() / 2;
             let median = *totals.select_nth_unstable(middle).1;
             // The second bound keeps the ordinary peaks of a small, quiet population from counting.
@@ -64,23 +68,36 @@ impl Survey {
             means.push(mean);
             spreads.push((square - mean * mean).max(0.0).sqrt());
             // A unit stuck at one count is as broken as a wild one.
-            let noisy = mean > NOISY_HZ * recording.bin_s() || step / 2.0 > NOISY_DISPERSION * mean || step == 0.0;
-            *reason = reason.or(if mean == 0.0 { Some(MaskReason::Silent) } else { noisy.then_some(MaskReason::Noisy) });
+            let noisy =
+                mean > NOISY_HZ * recording.bin_s() || step / 2.0 > NOISY_DISPERSION * mean || step == 0.0;
+            *reason = reason.or(if mean == 0.0 {
+                Some(MaskReason::Silent)
+            } else {
+                noisy.then_some(MaskReason::Noisy)
+            });
         }
 
-        let mut screen = watch(units().filter(|&unit| matches!(reasons[unit], None | Some(MaskReason::Silent))).collect());
+        let mut screen =
+            watch(units().filter(|&unit| matches!(reasons[unit], None | Some(MaskReason::Silent))).collect());
         screen.kept = units().filter(|&unit| reasons[unit].is_none()).collect();
         let ceiling = |&unit: &usize| ((means[unit] + 8.0 * spreads[unit] + 3.0) as u8).min(BLANK - 1);
         screen.ceilings = screen.kept.iter().map(ceiling).collect();
         let masked = units().filter_map(|unit| Some(MaskedUnit { unit, reason: reasons[unit]? })).collect();
-        Self { artefact_bins: bins().filter(|counts| screen.is_burst(counts)).count(), screen, means, spreads, masked }
+        Self {
+            artefact_bins: bins().filter(|counts| screen.is_burst(counts)).count(),
+            screen,
+            means,
+            spreads,
+            masked,
+        }
     }
 }
 
 impl Screen {
     fn is_burst(&self, counts: &[u8]) -> bool {
         // The cap means that one wild unit cannot make a burst by itself.
-        let capped = |limit: u32| self.watched.iter().map(move |&unit| u32::from(counts[unit]).min(limit / 4));
+        let capped =
+            |limit: u32| self.watched.iter().map(move |&unit| u32::from(counts[unit]).min(limit / 4));
         self.burst_total.is_some_and(|limit| capped(limit).sum::<u32>() >= limit)
     }
 
@@ -98,7 +115,10 @@ impl Screen {
 
     /// The same screen, blind to bursts on some units.
     pub fn ignoring(&self, masked: &[usize]) -> Self {
-        Self { watched: self.watched.iter().copied().filter(|unit| !masked.contains(unit)).collect(), ..self.clone() }
+        Self {
+            watched: self.watched.iter().copied().filter(|unit| !masked.contains(unit)).collect(),
+            ..self.clone()
+        }
     }
 
     pub fn fits(&self, units: usize) -> bool {

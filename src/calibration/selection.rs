@@ -19,15 +19,20 @@ pub struct Selection {
 impl Selection {
     pub fn new(recording: &Recording, request: &Request) -> Result<Self, Refusal> {
         let chosen = request.trials.as_deref();
-        if let Some(&id) = chosen.unwrap_or_default().iter().find(|&&id| recording.trials.iter().all(|trial| trial.id != id)) {
+        if let Some(&id) =
+            chosen.unwrap_or_default().iter().find(|&&id| recording.trials.iter().all(|trial| trial.id != id))
+        {
             return Err(Refusal::UnknownTrial(id));
         }
         let mut candidates = recording.trials.clone();
         candidates.retain(|trial| chosen.is_none_or(|ids| ids.contains(&trial.id)));
-        candidates.sort_by_key(|trial| (trial.first, trial.end));
 
         // The newest trials decide, so that behaviour from earlier in the day does not hide them.
-        let mut newest = candidates.iter().rev().filter(|trial| !trial.failed).take(request.last_trials.unwrap_or(usize::MAX));
+        let mut newest = candidates
+            .iter()
+            .rev()
+            .filter(|trial| !trial.failed)
+            .take(request.last_trials.unwrap_or(usize::MAX));
         let labels = if newest.clone().next().is_none() || newest.any(|trial| is_labelled(recording, trial)) {
             LabelSource::Behavior
         } else if request.peak_speed.is_some_and(|speed| speed.is_normal() && speed > 0.0) {
@@ -36,30 +41,10 @@ impl Selection {
             return Err(Refusal::NoLabels);
         };
 
-        let (mut trials, mut dropped) = (Vec::<Trial>::new(), Vec::new());
-        for trial in candidates.iter().rev() {
-            if Some(trials.len()) == request.last_trials {
-                break;
-            }
-            let reason = match labels {
-                _ if request.exclude.contains(&trial.id) => "excluded by the operator",
-                _ if trial.failed => "failed",
-                _ if trial.end < trial.go + recording.bins_in(0.2).max(2) => "it ends within 0.2 s of its go cue",
-                _ if trials.last().is_some_and(|next| next.go <= trial.go) => "it repeats another trial",
-                LabelSource::Behavior if !is_labelled(recording, trial) => "most of its bins have no behaviour",
-                LabelSource::Directions if trial.direction.is_none() => "it has no direction",
-                _ => {
-                    trials.push(*trial);
-                    continue;
-                }
-            };
-            dropped.push(DroppedTrial { id: trial.id, reason: reason.into() });
-        }
-        trials.reverse();
-        dropped.reverse();
-
+        let (trials, dropped) = sift(recording, &candidates, request, labels);
         if trials.len() < FEWEST_TRIALS {
-            let causes = dropped.iter().take(5).map(|trial| format!("; trial {}: {}", trial.id, trial.reason));
+            let causes =
+                dropped.iter().take(5).map(|trial| format!("; trial {}: {}", trial.id, trial.reason));
             return Err(Refusal::TooFewTrials { usable: trials.len(), dropped: causes.collect() });
         }
         let bins = trials.iter().map(|trial| trial.bins().len()).sum::<usize>();
@@ -68,6 +53,49 @@ impl Selection {
         }
         Ok(Self { trials, dropped, labels })
     }
+}
+
+/// The newest usable trials and those dropped among them, both in time order.
+fn sift(
+    recording: &Recording,
+    candidates: &[Trial],
+    request: &Request,
+    labels: LabelSource,
+) -> (Vec<Trial>, Vec<DroppedTrial>) {
+    let mut candidates = candidates.to_vec();
+    candidates.sort_by_key(|trial| (trial.first, trial.end));
+    let (mut trials, mut dropped) = (Vec::<Trial>::new(), Vec::new());
+    for trial in candidates.iter().rev() {
+        if Some(trials.len()) == request.last_trials {
+            break;
+        }
+        let reason = match labels {
+            _ if request.exclude.contains(&trial.id) => "excluded by the operator",
+            _ if trial.failed => "failed",
+            _ if trial.end < trial.go + recording.bins_in(0.2).max(2) => "it ends within 0.2 s of its go cue",
+            _ if trials.last().is_some_and(|next| next.go <= trial.go) => "it repeats another trial",
+            LabelSource::Behavior if !is_labelled(recording, trial) => "most of its bins have no behaviour",
+            LabelSource::Directions if trial.direction.is_none() => "it has no direction",
+            _ => {
+                trials.push(*trial);
+                continue;
+            }
+        };
+        dropped.push(DroppedTrial { id: trial.id, reason: reason.into() });
+    }
+    trials.reverse();
+    dropped.reverse();
+
+    (trials, dropped)
+}
+
+/// The trials that training and scoring count, in time order. They need a direction, unless the task has none.
+pub fn usable_trials(recording: &Recording) -> Vec<Trial> {
+    let (mut trials, _) = sift(recording, &recording.trials, &Request::default(), LabelSource::Behavior);
+    if trials.iter().any(|trial| trial.direction.is_some()) {
+        trials.retain(|trial| trial.direction.is_some());
+    }
+    trials
 }
 
 fn is_labelled(recording: &Recording, trial: &Trial) -> bool {

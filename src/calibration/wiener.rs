@@ -31,24 +31,32 @@ impl Wiener {
         let centres = centre_rows(&mut features);
         let mut squares = vec![0.0f32; features.nrows()];
         for column in 0..rows.len() {
-            squares.iter_mut().zip(features.col_as_slice(column)).for_each(|(sum, value)| *sum += value * value);
+            squares
+                .iter_mut()
+                .zip(features.col_as_slice(column))
+                .for_each(|(sum, value)| *sum += value * value);
         }
-        let scales = standardising_scales(&squares.iter().map(|sum| (sum / rows.len() as f32).sqrt()).collect::<Vec<_>>());
+        let scales = standardising_scales(
+            &squares.iter().map(|sum| (sum / rows.len() as f32).sqrt()).collect::<Vec<_>>(),
+        );
         scale_rows(&mut features, &scales);
         let outputs = excerpt.outputs;
-        let mut targets = Mat::from_fn(outputs, rows.len(), |output, at| excerpt.labels[rows[at] * outputs + output]);
+        let mut targets =
+            Mat::from_fn(outputs, rows.len(), |output, at| excerpt.labels[rows[at] * outputs + output]);
         let label_means = centre_rows(&mut targets);
 
         let ridge = Ridge::new(features.as_ref(), targets.as_ref(), &folds);
         let try_penalty = |at: usize| {
-            let weights: Vec<_> = (0..folds.len()).into_par_iter().map(|fold| ridge.fit(Some(fold), PENALTIES[at])).collect();
+            let weights: Vec<_> =
+                (0..folds.len()).into_par_iter().map(|fold| ridge.fit(Some(fold), PENALTIES[at])).collect();
             let predicted = ridge.predict_folds(weights);
             (at, (&predicted - &targets).norm_l2(), predicted)
         };
         // The error has one valley, so walk down into it.
         let mut best = try_penalty(FIRST_PENALTY);
         for step in [-1, 1] {
-            while let Some(next) = best.0.checked_add_signed(step).filter(|&at| at < PENALTIES.len()).map(try_penalty)
+            while let Some(next) =
+                best.0.checked_add_signed(step).filter(|&at| at < PENALTIES.len()).map(try_penalty)
                 && next.1 < best.1
             {
                 best = next;
@@ -60,18 +68,23 @@ impl Wiener {
 
         let mut held_out = vec![f32::NAN; excerpt.labels.len()];
         for (at, &row) in rows.iter().enumerate() {
-            (0..outputs).for_each(|output| held_out[row * outputs + output] = best.2[(output, at)] + label_means[output]);
+            (0..outputs).for_each(|output| {
+                held_out[row * outputs + output] = best.2[(output, at)] + label_means[output]
+            });
         }
         let mut weights = ridge.fit(None, PENALTIES[best.0]);
         scale_rows(&mut weights, &scales);
-        let offset = |output| weights.col_as_slice(output).iter().zip(&centres).map(|(w, centre)| w * centre).sum::<f32>();
+        let offset = |output| {
+            weights.col_as_slice(output).iter().zip(&centres).map(|(w, centre)| w * centre).sum::<f32>()
+        };
         let bias = (0..outputs).map(|output| label_means[output] - offset(output)).collect();
         let weights = (0..outputs).flat_map(|output| weights.col_as_slice(output)).copied().collect();
         (Self { means, weights, bias }, held_out)
     }
 
     pub fn fits(&self, units: usize, outputs: usize) -> bool {
-        (self.means.len(), self.bias.len(), self.weights.len()) == (units, outputs, outputs * TIME_CONSTANTS_S.len() * units)
+        (self.means.len(), self.bias.len(), self.weights.len())
+            == (units, outputs, outputs * TIME_CONSTANTS_S.len() * units)
     }
 }
 
@@ -103,7 +116,9 @@ impl WienerStream {
     }
 
     pub fn step(&mut self, counts: &[u8], values: &mut [f32]) {
-        for (((centred, &count), &mean), active) in self.centred.iter_mut().zip(counts).zip(&self.filter.means).zip(&self.active) {
+        for (((centred, &count), &mean), active) in
+            self.centred.iter_mut().zip(counts).zip(&self.filter.means).zip(&self.active)
+        {
             *centred = active * (count_value(count, mean) - mean);
         }
         let mut rows = self.filter.weights.chunks_exact(counts.len());
@@ -119,6 +134,9 @@ impl WienerStream {
 /// Eight running sums, which the compiler may keep in vectors.
 fn dot(left: &[f32], right: &[f32]) -> f32 {
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
-    let sums = left.iter().zip(right).fold([0.0; 8], |sums, (a, b)| std::array::from_fn(|at| sums[at] + a[at] * b[at]));
+    let sums = left
+        .iter()
+        .zip(right)
+        .fold([0.0; 8], |sums, (a, b)| std::array::from_fn(|at| sums[at] + a[at] * b[at]));
     sums.iter().sum::<f32>() + left_rest.iter().zip(right_rest).map(|(a, b)| a * b).sum::<f32>()
 }

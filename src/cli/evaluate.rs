@@ -1,8 +1,116 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::builder::RangedU64ValueParser as Within;
+use rayon::prelude::*;
+use serde_json::json;
+
+use super::reading::Reading;
+use crate::{
+    engine::Plan,
+    evaluate::{Measures, Protocol, Score, evaluate},
+    model::Model,
+    recording::{self, Recording},
+    simulate::{Setup, Simulation},
+};
+
+const SIMULATED_TRIALS: usize = 150;
+
+/// Score a model on recordings, beside a Wiener filter fitted on the same trials
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  spikeline evaluate day1.nwb day2.nwb
+  spikeline evaluate day3.nwb --model mine.safetensors --budgets 4,8,16,32 --json
+  spikeline evaluate --simulated 8 --bin-ms 10")]
+pub struct Args {
+    #[arg(value_name = "FILE", required_unless_present = "simulated")]
+    files: Vec<PathBuf>,
+    /// [default: the bundled model]
+    #[arg(long, value_name = "FILE")]
+    model: Option<PathBuf>,
+    /// Numbers of trials to calibrate on
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "8,32", value_parser = Within::<usize>::from(1..))]
+    budgets: Vec<usize>,
+    /// The first trial that is scored
+    #[arg(long, value_name = "N", default_value_t = 51, value_parser = Within::<usize>::from(2..))]
+    score_from: usize,
+    /// Evenly spaced targets to tell apart
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = Within::<usize>::from(2..=360))]
+    directions: usize,
+    /// Calibrate on direction labels alone, as reaches of this peak speed
+    #[arg(long, value_name = "SPEED")]
+    peak_speed: Option<f32>,
+    /// Also score this many simulated sessions, which no model has seen
+    #[arg(long, value_name = "N", value_parser = Within::<u64>::from(1..=1000))]
+    simulated: Option<u64>,
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        todo!()
+        let plan = Plan::new(Model::open(self.model.as_deref())?);
+        let protocol = Protocol {
+            unscored: self.score_from - 1,
+            directions: self.directions,
+            peak_speed: self.peak_speed,
+        };
+        let options = self.reading.options();
+        let score = |recording: Recording| -> anyhow::Result<Vec<Score>> {
+            let scores = self.budgets.par_iter().map(|&budget| evaluate(&plan, &recording, budget, protocol));
+            scores.collect::<Result<_, _>>().with_context(|| format!("cannot score {}", recording.name))
+        };
+        let simulated = (0..self.simulated.unwrap_or(0)).into_par_iter().map(|seed| {
+            let setup = Setup { seed, bin_us: options.bin_us, ..Setup::default() };
+            score(Recording {
+                name: format!("simulated-{seed}"),
+                ..Simulation::new(setup).record(SIMULATED_TRIALS)
+            })
+        });
+        let read = self.files.par_iter().map(|path| score(recording::open(path, &options)?));
+        let scores: Vec<Score> = read.chain(simulated).collect::<anyhow::Result<Vec<_>>>()?.concat();
+        print(&scores, &self.budgets, self.json);
+        Ok(())
+    }
+}
+
+pub fn print(scores: &[Score], budgets: &[usize], as_json: bool) {
+    let with_budget = |budget: usize| scores.iter().filter(move |score| score.budget == budget);
+    let means = |budget: usize| {
+        (
+            Measures::mean(with_budget(budget).map(|score| score.decoder)),
+            Measures::mean(with_budget(budget).map(|score| score.wiener)),
+        )
+    };
+    if as_json {
+        let mean = |&budget: &usize| json!({"budget": budget, "decoder": means(budget).0, "wiener": means(budget).1});
+        return println!(
+            "{:#}",
+            json!({"scores": scores, "means": budgets.iter().map(mean).collect::<Vec<_>>()})
+        );
+    }
+    let width = scores.iter().map(|score| score.recording.escape_debug().count()).fold(9, usize::max);
+    println!(
+        "{:width$}  trials      R²  Wiener  direction  Wiener  rest speed  Wiener  lag ms  Wiener",
+        "recording"
+    );
+    for &budget in budgets {
+        let rows = with_budget(budget).map(|score| (score.recording.as_str(), (score.decoder, score.wiener)));
+        for (name, (ours, theirs)) in rows.chain([("mean", means(budget))]) {
+            println!(
+                "{:width$}  {budget:6}  {:6.3}  {:6.3}  {:9.3}  {:6.3}  {:10.3}  {:6.3}  {:6.0}  {:6.0}",
+                name.escape_debug().to_string(),
+                ours.r2,
+                theirs.r2,
+                ours.direction_accuracy,
+                theirs.direction_accuracy,
+                ours.rest_speed,
+                theirs.rest_speed,
+                ours.lag_ms,
+                theirs.lag_ms
+            );
+        }
     }
 }

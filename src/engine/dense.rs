@@ -44,7 +44,8 @@ impl Dense {
         let outputs = bias.len();
         columns.resize(outputs.next_multiple_of(PANEL) * inputs, 0.0);
         let largest = |column: &[f32]| column.iter().fold(1e-20f32, |most, weight| most.max(weight.abs()));
-        let scales: Vec<f32> = columns.chunks_exact(inputs).map(|column| largest(column) / 32766.0 / 65536.0).collect();
+        let scales: Vec<f32> =
+            columns.chunks_exact(inputs).map(|column| largest(column) / 32766.0 / 65536.0).collect();
 
         let mut words = Buffer::zeros(columns.len() / 2);
         for (at, word) in bytemuck::cast_slice_mut::<f32, i32>(&mut words).iter_mut().enumerate() {
@@ -109,9 +110,14 @@ impl Dense {
                         for (step, words) in words.iter().enumerate() {
                             for (turn, words) in words.iter().enumerate() {
                                 let left = S::i32s::from_slice(simd, &words[first..first + lanes]);
-                                let right = S::i32s::from_slice(simd, &words[first + lanes..first + 2 * lanes]);
-                                let weights: [S::f32s; 4] =
-                                    [left.to_float(), right.to_float(), (left << 16).to_float(), (right << 16).to_float()];
+                                let right =
+                                    S::i32s::from_slice(simd, &words[first + lanes..first + 2 * lanes]);
+                                let weights: [S::f32s; 4] = [
+                                    left.to_float(),
+                                    right.to_float(),
+                                    (left << 16).to_float(),
+                                    (right << 16).to_float(),
+                                ];
                                 for (sums, row) in sums.iter_mut().zip(rows) {
                                     let input = splat(simd, row[step][turn]);
                                     for (sum, weight) in sums[turn].iter_mut().zip(weights) {
@@ -123,10 +129,15 @@ impl Dense {
                         for (part, offset) in [0, lanes, WORDS, WORDS + lanes].into_iter().enumerate() {
                             let at = panel * PANEL + first + offset;
                             if at < self.outputs {
-                                let (scale, bias) = (load(simd, &self.scales, at), load(simd, &self.bias, at));
+                                let (scale, bias) =
+                                    (load(simd, &self.scales, at), load(simd, &self.bias, at));
                                 for (row, sums) in sums.iter().enumerate() {
                                     let target = &mut target[row * self.outputs + at..][..lanes];
-                                    let sum = if SUMS == 1 { sums[0][part] } else { sums[0][part] + sums[SUMS - 1][part] };
+                                    let sum = if SUMS == 1 {
+                                        sums[0][part]
+                                    } else {
+                                        sums[0][part] + sums[SUMS - 1][part]
+                                    };
                                     let base = if ADD { bias + load(simd, target, 0) } else { bias };
                                     sum.mul_add(scale, base).store_slice(target);
                                 }
@@ -157,7 +168,13 @@ impl Mlp {
     }
 
     #[inline(always)]
-    pub fn apply<S: Simd, const ADD: bool>(&self, simd: S, source: &[f32], hidden: &mut [f32], target: &mut [f32]) {
+    pub fn apply<S: Simd, const ADD: bool>(
+        &self,
+        simd: S,
+        source: &[f32],
+        hidden: &mut [f32],
+        target: &mut [f32],
+    ) {
         let hidden = &mut hidden[..self.up.outputs];
         self.up.apply::<S, false>(simd, source, hidden);
         activate(simd, self.activation, hidden);

@@ -21,9 +21,10 @@ pub struct LayerWeights {
 impl LayerWeights {
     pub fn new(config: &Config, layer: &network::Layer) -> Self {
         let root = ((config.width / config.heads) as f32).sqrt();
-        let parts = [(&layer.key, 1.0), (&layer.value, 1.0), (&layer.query, root)].map(|(linear, divisor)| {
-            (linear.weight.val() / divisor, linear.bias.as_ref().map(|bias| bias.val() / divisor))
-        });
+        let parts =
+            [(&layer.key, 1.0), (&layer.value, 1.0), (&layer.query, root)].map(|(linear, divisor)| {
+                (linear.weight.val() / divisor, linear.bias.as_ref().map(|bias| bias.val() / divisor))
+            });
         Self {
             attention_norm: Norm::new(&layer.attention_norm),
             projections: Dense::joined(&parts),
@@ -91,11 +92,20 @@ impl Layer {
                 *share = dot(simd, query, &ring[row + head * size..]) - slope * age as f32;
             }
         }
-        for (head, (shares, target)) in shares.chunks_exact_mut(stride).zip(self.normed.chunks_exact_mut(size)).enumerate() {
-            let peak = shares[..rows.len()].iter().fold(f32::MIN, |peak, &logit| if logit > peak { logit } else { peak });
+        for (head, (shares, target)) in
+            shares.chunks_exact_mut(stride).zip(self.normed.chunks_exact_mut(size)).enumerate()
+        {
+            let peak = shares[..rows.len()]
+                .iter()
+                .fold(f32::MIN, |peak, &logit| if logit > peak { logit } else { peak });
             update!(simd, shares, |logits, _| exp(simd, logits - peak));
             let scale = shares[..rows.len()].iter().sum::<f32>().recip();
-            weighted_sum(simd, target, &ring[width + head * size..], shares.iter().copied().zip(rows.iter().copied()));
+            weighted_sum(
+                simd,
+                target,
+                &ring[width + head * size..],
+                shares.iter().copied().zip(rows.iter().copied()),
+            );
             update!(simd, target, |sum, _| sum * scale);
         }
         weights.output.apply::<S, true>(simd, &self.normed, token);

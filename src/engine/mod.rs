@@ -65,7 +65,10 @@ impl Plan {
         ];
         #[cfg(not(target_arch = "x86_64"))]
         let levels = [("baseline", Some(self.level))];
-        levels.into_iter().filter_map(|(name, level)| Some((name, Self { level: level?, ..self.clone() }))).collect()
+        levels
+            .into_iter()
+            .filter_map(|(name, level)| Some((name, Self { level: level?, ..self.clone() })))
+            .collect()
     }
 
     pub fn model(&self) -> &Model {

@@ -29,7 +29,9 @@ impl Shortcut {
         let (columns, channels) = (config.profile.readouts(), config.profile.shortcut_channels());
         let row = |unit: usize| &constants.readouts[unit * columns..][..columns];
         let mut rows: Vec<f32> = active.iter().flat_map(|&unit| row(unit)).copied().collect();
-        let centre = |column: usize| -active.iter().map(|&unit| constants.means[unit] * row(unit)[column]).sum::<f32>();
+        let centre = |column: usize| {
+            -active.iter().map(|&unit| constants.means[unit] * row(unit)[column]).sum::<f32>()
+        };
         rows.extend((0..columns).map(centre));
         let mut readouts = Buffer::padded(&rows, columns, channels);
         readouts[active.len() * channels + columns] = 1.0;
@@ -76,11 +78,19 @@ impl Shortcut {
         let span = self.past.len() / 2;
         self.newest = self.newest.checked_sub(channels).unwrap_or(span - channels);
         let now = self.newest..self.newest + channels;
-        weighted_sum(simd, &mut self.past[now.clone()], &self.readouts, self.spiking[..=terms].iter().copied());
+        weighted_sum(
+            simd,
+            &mut self.past[now.clone()],
+            &self.readouts,
+            self.spiking[..=terms].iter().copied(),
+        );
         self.past.copy_within(now, self.newest + span);
 
         for ((first, weights), target) in self.averages.iter().zip(self.averaged.chunks_exact_mut(channels)) {
-            let rows = weights.iter().enumerate().map(|(age, &weight)| (weight, self.newest + (first + age) * channels));
+            let rows = weights
+                .iter()
+                .enumerate()
+                .map(|(age, &weight)| (weight, self.newest + (first + age) * channels));
             weighted_sum(simd, target, &self.past, rows);
         }
         projection.apply::<S, true>(simd, &self.averaged, token);

@@ -147,7 +147,8 @@ pub fn silu<S: Simd>(simd: S, values: &mut [f32]) {
 fn gelu<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let z = x.abs() * std::f32::consts::FRAC_1_SQRT_2;
     let t = (z * 0.327_591_1 + 1.0).recip();
-    let series = polynomial(simd, t, [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6, 0.0]);
+    let series =
+        polynomial(simd, t, [1.061_405_4, -1.453_152_1, 1.421_413_8, -0.284_496_72, 0.254_829_6, 0.0]);
     x.max(splat(simd, 0.0)) - x.abs() * 0.5 * series * exp(simd, -z * z)
 }
 
@@ -181,7 +182,8 @@ impl Norm {
             let mean = sum.reduce_sum() / width as f32;
             update!(simd, target, |_old, at| load(simd, source, at) - mean);
             let scale = (dot(simd, target, target) / width as f32 + NORM_EPSILON).sqrt().recip();
-            update!(simd, target, |x, at| (x * scale).mul_add(load(simd, &self.gain, at), load(simd, &self.bias, at)));
+            update!(simd, target, |x, at| (x * scale)
+                .mul_add(load(simd, &self.gain, at), load(simd, &self.bias, at)));
         }
     }
 }

@@ -72,7 +72,14 @@ impl Slots {
 
     /// Adds the slots' part to the population token.
     #[inline(always)]
-    pub fn step<S: Simd>(&mut self, simd: S, weights: &SlotWeights, entries: &[f32], starts: &[usize], token: &mut [f32]) {
+    pub fn step<S: Simd>(
+        &mut self,
+        simd: S,
+        weights: &SlotWeights,
+        entries: &[f32],
+        starts: &[usize],
+        token: &mut [f32],
+    ) {
         self.pool(simd, weights.heads, entries, starts);
         let Some(Attention { residual, output, ffn_norm, ffn }) = &weights.attention else {
             return weights.projection.apply::<S, true>(simd, &self.pooled, token);

@@ -8,7 +8,8 @@ use super::{
     simd::{Buffer, Norm, activate, add_scaled, silu, touch},
 };
 use crate::model::{
-    Activation, CHANNELS, Config, Constants, LANES, SLOTS, TAPS, count_value, layers::floats, population::Population,
+    Activation, CHANNELS, Config, Constants, LANES, SLOTS, TAPS, count_value, layers::floats,
+    population::Population,
 };
 
 /// Tokens computed together, few enough to stay in the first-level cache.
@@ -86,7 +87,13 @@ pub struct Tokens {
 
 impl Tokens {
     #[inline(always)]
-    pub fn new<S: Simd>(simd: S, weights: &TokenWeights, constants: &Constants, active: &[usize], horizon: usize) -> Self {
+    pub fn new<S: Simd>(
+        simd: S,
+        weights: &TokenWeights,
+        constants: &Constants,
+        active: &[usize],
+        horizon: usize,
+    ) -> Self {
         let width = weights.output.outputs();
         let means: Vec<f32> = active.iter().map(|&column| constants.means[column]).collect();
         let budget = (CACHED_PER_UNIT * active.len()).min(MOST_CACHE_BYTES / (4 * weights.entry));
@@ -119,7 +126,8 @@ impl Tokens {
     pub fn warm(&self, weights: &TokenWeights) {
         touch(&self.unit_bias);
         for unit in &self.units {
-            for rank in (0..3).map(|count| unit.pattern.then(count).rank()).filter(|&rank| rank < unit.cached) {
+            for rank in (0..3).map(|count| unit.pattern.then(count).rank()).filter(|&rank| rank < unit.cached)
+            {
                 touch(&self.entries[(unit.first_entry + rank) * weights.entry..][..weights.entry]);
             }
         }

@@ -57,7 +57,10 @@ pub enum Profile {
 pub enum Slots {
     /// Each slot is one softmax over a linear score, and pools whole tokens.
     Pooling,
-    Attention { heads: usize, ffn: usize },
+    Attention {
+        heads: usize,
+        ffn: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -194,15 +197,20 @@ impl Config {
             return Err("a size is outside 1 to 2048");
         }
         if !vectors.iter().all(|size| size % LANES == 0)
-            || !heads.iter().all(|&(width, heads)| (1..=width).contains(&heads) && width % (heads * LANES) == 0)
+            || !heads
+                .iter()
+                .all(|&(width, heads)| (1..=width).contains(&heads) && width % (heads * LANES) == 0)
         {
             return Err("a width is not a multiple of 16 for each head");
         }
-        if !(1..=16).contains(&self.windows.len()) || !self.windows.iter().all(|bins| (1..=256).contains(bins)) {
+        if !(1..=16).contains(&self.windows.len())
+            || !self.windows.iter().all(|bins| (1..=256).contains(bins))
+        {
             return Err("there must be 1 to 16 layers with windows of 1 to 256 bins");
         }
         if let Profile::Rich { leads_s, shortcut_ages_s: ages } = &self.profile {
-            let sound = |seconds: &[f32]| (2..=16).contains(&seconds.len()) && seconds.iter().all(|s| s.abs() <= 4.0);
+            let sound =
+                |seconds: &[f32]| (2..=16).contains(&seconds.len()) && seconds.iter().all(|s| s.abs() <= 4.0);
             if !sound(leads_s) || !sound(ages) || ages[0] != 0.0 || !ages.is_sorted_by(|a, b| a < b) {
                 return Err("leads and ages must be 2 to 16 times within 4 s, and ages must rise from 0");
             }

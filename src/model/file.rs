@@ -45,7 +45,8 @@ impl Model {
 
     /// The model in a file, or the bundled one.
     pub fn open(path: Option<&Path>) -> Result<Self, ModelError> {
-        let damaged = |cause| ModelError::Damaged { path: path.unwrap_or("(bundled)".as_ref()).into(), cause };
+        let damaged =
+            |cause| ModelError::Damaged { path: path.unwrap_or("(bundled)".as_ref()).into(), cause };
         let Some(path) = path else { return Self::from_bytes(BUNDLED).map_err(damaged) };
         let unreadable = |cause| ModelError::Unreadable { path: path.into(), cause };
         if fs::metadata(path).map_err(unreadable)?.len() > MAX_BYTES {
@@ -62,16 +63,20 @@ impl Model {
         };
         let version = field("spikeline_format")?;
         if *version != FORMAT_VERSION.to_string() {
-            return Err(format!("its format is version {version:?}, and this release reads {FORMAT_VERSION}"));
+            return Err(format!(
+                "its format is version {version:?}, and this release reads {FORMAT_VERSION}"
+            ));
         }
-        let tensors = file.iter().map(|(name, view)| (name.into(), (view.shape().into(), view.data().into())));
+        let tensors =
+            file.iter().map(|(name, view)| (name.into(), (view.shape().into(), view.data().into())));
         let mut tensors: Tensors = tensors.collect();
         let checksum = checksum(field("description")?, &tensors);
         if checksum != *field("sha256")? {
             return Err("its checksum does not match".into());
         }
 
-        let description: Description = serde_json::from_str(field("description")?).map_err(|error| error.to_string())?;
+        let description: Description =
+            serde_json::from_str(field("description")?).map_err(|error| error.to_string())?;
         let config = &description.config;
         config.check()?;
         if !description.profiles.fits(config.profile.columns()) || !description.behavior.fits(OUTPUTS) {
@@ -79,12 +84,17 @@ impl Model {
         }
         let mut unfit = None;
         let network = map_named(Network::new(config, 0, &Device::flex()), |name, shape, values| {
-            let stored = tensors.remove(&name).filter(|(stored, bytes)| stored == shape && bytes.len() == 4 * values.len());
-            let stored = stored.map(|(_, bytes)| bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect());
-            stored.filter(|values: &Vec<f32>| values.iter().all(|value| value.is_finite())).unwrap_or_else(|| {
-                unfit = Some(name);
-                values
-            })
+            let stored = tensors
+                .remove(&name)
+                .filter(|(stored, bytes)| stored == shape && bytes.len() == 4 * values.len());
+            let stored = stored
+                .map(|(_, bytes)| bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect());
+            stored.filter(|values: &Vec<f32>| values.iter().all(|value| value.is_finite())).unwrap_or_else(
+                || {
+                    unfit = Some(name);
+                    values
+                },
+            )
         });
         match unfit.or(tensors.into_keys().next()) {
             Some(name) => Err(format!("its tensor {name:?} does not fit its configuration")),

@@ -30,7 +30,10 @@ impl Identity {
         let (features, columns) = (config.signature_features, config.profile.columns());
         Self {
             signature: init.linear(config.signature_points, features),
-            film: Mlp { up: init.linear(columns, FILM_WIDTH), down: init.scaled_linear(FILM_WIDTH, 2 * features, 0.0) },
+            film: Mlp {
+                up: init.linear(columns, FILM_WIDTH),
+                down: init.scaled_linear(FILM_WIDTH, 2 * features, 0.0),
+            },
             input: init.linear(features + columns, HIDDEN),
             mlp: init.mlp(HIDDEN, HIDDEN, config.identity_width),
             projection: init.unbiased(config.identity_width, CHANNELS),
@@ -38,7 +41,12 @@ impl Identity {
     }
 
     /// Each unit's identity, and its standardised profile.
-    pub fn forward(&self, conditioning: &Conditioning, standard: &Standard, device: &Device) -> (Tensor<2>, Tensor<2>) {
+    pub fn forward(
+        &self,
+        conditioning: &Conditioning,
+        standard: &Standard,
+        device: &Device,
+    ) -> (Tensor<2>, Tensor<2>) {
         let units = conditioning.means.len();
         let [points, features] = self.signature.weight.dims();
         let trials = conditioning.signatures.len() / (units * points);
@@ -49,7 +57,8 @@ impl Identity {
             .mean_dim(0)
             .reshape([units, features]);
         let film = self.film.forward(profiles.clone(), Activation::Relu);
-        let modulated = activity * (film.clone().narrow(1, 0, features) + 1.0) + film.narrow(1, features, features);
+        let modulated =
+            activity * (film.clone().narrow(1, 0, features) + 1.0) + film.narrow(1, features, features);
         let hidden = relu(self.input.forward(Tensor::cat(vec![modulated, profiles.clone()], 1)));
         (self.mlp.forward(hidden, Activation::Relu), profiles)
     }

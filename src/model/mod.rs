@@ -62,12 +62,16 @@ impl Model {
             return Ok(());
         }
         let ms = |us: u32| f64::from(us) / 1e3;
-        let served = if least == most { ms(least).to_string() } else { format!("{} to {}", ms(least), ms(most)) };
+        let served =
+            if least == most { ms(least).to_string() } else { format!("{} to {}", ms(least), ms(most)) };
         Err(ModelError::BinWidth { served, asked_ms: ms(bin_us) })
     }
 
     /// Calibration's one forward pass.
     pub fn fold(&self, conditioning: &Conditioning) -> Constants {
-        self.network.population.fold(conditioning, &self.description.profiles, &Device::flex()).into_constants()
+        self.network
+            .population
+            .fold(conditioning, &self.description.profiles, &Device::flex())
+            .into_constants()
     }
 }

@@ -44,7 +44,8 @@ impl Layer {
             query: init.linear(width, width),
             key: init.unbiased(width, width),
             value: init.linear(width, width),
-            log_slopes: init.param((0..heads).map(|head| -4.0 * head as f32 / heads as f32).collect(), [heads]),
+            log_slopes: init
+                .param((0..heads).map(|head| -4.0 * head as f32 / heads as f32).collect(), [heads]),
             output: init.linear(width, width),
             ffn_norm: init.norm(width),
             ffn: init.mlp(width, config.ffn, width),
@@ -60,12 +61,28 @@ impl Layer {
         let queries = split(self.query.forward(normed.clone()) / (size as f32).sqrt());
         let (keys, values) = (split(self.key.forward(normed.clone())), split(self.value.forward(normed)));
 
-        let ages = (0..bins * bins).map(|pair| (pair / bins).checked_sub(pair % bins).filter(|&age| age < window));
-        let (ages, outside) = ages.map(|age| age.map_or((0.0, -1e9), |age| (age as f32, 0.0))).unzip();
-        let bias = tensor(outside, [1, bins * bins], device)
-            - self.log_slopes.val().exp().reshape([heads, 1]) * tensor(ages, [1, bins * bins], device);
-        let logits = queries.matmul(keys.swap_dims(2, 3)) + bias.reshape([1, heads, bins, bins]);
-        let attended = softmax(logits, 3).matmul(values).swap_dims(1, 2).reshape([count, width]);
+        // Read as rows one longer, a square of logits has its window in the first columns, oldest first.
+        // The softmax then runs over that band alone.
+        let (window, squares) = (window.min(bins), count / bins * heads);
+        let zeros = |columns: usize| Tensor::zeros([squares, columns], device);
+        let logits = queries.matmul(keys.swap_dims(2, 3)).reshape([squares, bins * bins]);
+        let padded = Tensor::cat(vec![zeros(window), logits, zeros(bins)], 1).narrow(1, 1, bins * (bins + 1));
+        let band = padded.reshape([count / bins, heads, bins, bins + 1]).narrow(3, 0, window);
+        let ages = (0..bins).flat_map(|bin| {
+            (0..window).rev().map(move |age| (age as f32, if age > bin { -1e9 } else { 0.0 }))
+        });
+        let (ages, before_start) = ages.unzip();
+        let bias = tensor(before_start, [1, bins * window], device)
+            - self.log_slopes.val().exp().reshape([heads, 1]) * tensor(ages, [1, bins * window], device);
+        let shares =
+            softmax(band + bias.reshape([1, heads, bins, window]), 3).reshape([squares * bins, window]);
+        let shares = Tensor::cat(vec![shares, Tensor::zeros([squares * bins, bins + 1 - window], device)], 1);
+        let shares = shares.reshape([squares, bins * (bins + 1)]).narrow(1, window - 1, bins * bins);
+        let attended = shares
+            .reshape([count / bins, heads, bins, bins])
+            .matmul(values)
+            .swap_dims(1, 2)
+            .reshape([count, width]);
 
         let rows = rows + self.output.forward(attended);
         rows.clone() + self.ffn.forward(self.ffn_norm.forward(rows), config.activation)

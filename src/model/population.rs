@@ -60,8 +60,10 @@ pub struct Folded {
 
 impl Folded {
     pub fn into_constants(self) -> Constants {
-        let (readouts, population_bias) =
-            self.readouts_and_bias.map(|(readouts, bias)| (floats(readouts), floats(bias))).unwrap_or_default();
+        let (readouts, population_bias) = self
+            .readouts_and_bias
+            .map(|(readouts, bias)| (floats(readouts), floats(bias)))
+            .unwrap_or_default();
         Constants { means: self.means, unit_bias: floats(self.unit_bias), readouts, population_bias }
     }
 }
@@ -124,7 +126,11 @@ impl Population {
             let [context, _] = shortcut.context.weight.dims();
             (
                 tensor(conditioning.readouts.clone(), [units, gate.dims()[1]], device) * gate,
-                shortcut.context.forward(profiles.clone().narrow(0, 0, 1).narrow(1, columns - context, context)),
+                shortcut.context.forward(profiles.clone().narrow(0, 0, 1).narrow(
+                    1,
+                    columns - context,
+                    context,
+                )),
             )
         });
         let from_identity = self.token_activity.forward(self.identity.projection.forward(identities));
@@ -159,20 +165,27 @@ impl Population {
 
         let (heads, width) = (config.slots.heads(), config.token_width);
         let (logits, values) = match (&self.attention, &self.scores) {
-            (Some(attention), _) => (tokens.clone().matmul(attention.score_weights(heads)), attention.value.forward(tokens)),
-            (None, scores) => (scores.as_ref().expect("slots pool or attend").forward(tokens.clone()), tokens),
+            (Some(attention), _) => {
+                (tokens.clone().matmul(attention.score_weights(heads)), attention.value.forward(tokens))
+            }
+            (None, scores) => {
+                (scores.as_ref().expect("slots pool or attend").forward(tokens.clone()), tokens)
+            }
         };
         // The softmax's exponential is taken once a pattern. Tokens are normed, so one shift serves every bin.
         let weights = (logits.clone() - logits.detach().max_dim(0)).clamp_min(-80.0).exp();
         let (rows, units) = (windows.counts.len() * windows.bins, windows.pooled.len());
         let uses = indices(patterns.uses);
-        let weights = weights.select(0, uses.clone()).reshape([rows, units, heads, SLOTS]).permute([0, 2, 3, 1]);
+        let weights =
+            weights.select(0, uses.clone()).reshape([rows, units, heads, SLOTS]).permute([0, 2, 3, 1]);
         let values = values.select(0, uses).reshape([rows, units, heads, width / heads]).swap_dims(1, 2);
         let pooled = (weights.clone().matmul(values) / weights.sum_dim(3)).swap_dims(1, 2);
 
         let Some(attention) = &self.attention else { return pooled.reshape([rows, SLOTS * width]) };
-        let attended = attention.output.forward(pooled.reshape([rows * SLOTS, width])).reshape([rows, SLOTS * width]);
-        let slots = (attended + attention.residual().reshape([1, SLOTS * width])).reshape([rows * SLOTS, width]);
+        let attended =
+            attention.output.forward(pooled.reshape([rows * SLOTS, width])).reshape([rows, SLOTS * width]);
+        let slots =
+            (attended + attention.residual().reshape([1, SLOTS * width])).reshape([rows * SLOTS, width]);
         let refined = attention.ffn.forward(attention.ffn_norm.forward(slots.clone()), config.activation);
         (slots + refined).reshape([rows, SLOTS * width])
     }
@@ -192,7 +205,8 @@ struct Patterns {
 impl Patterns {
     fn of(windows: &Windows, means: &[f32]) -> Self {
         let (units, pooled) = (means.len(), windows.pooled.len());
-        let mut found = Self { uses: vec![0; windows.counts.len() * windows.bins * pooled], ..Self::default() };
+        let mut found =
+            Self { uses: vec![0; windows.counts.len() * windows.bins * pooled], ..Self::default() };
         let mut seen = HashMap::new();
         for (column, &unit) in windows.pooled.iter().enumerate() {
             seen.clear();
@@ -201,7 +215,8 @@ impl Patterns {
                 let earlier = counts.len() / units - windows.bins;
                 let mut pattern = 0u64;
                 for bin in earlier.saturating_sub(TAPS)..earlier + windows.bins {
-                    pattern = (pattern << 8 | u64::from(counts[bin * units + unit])) & ((1 << (8 * TAPS)) - 1);
+                    pattern =
+                        (pattern << 8 | u64::from(counts[bin * units + unit])) & ((1 << (8 * TAPS)) - 1);
                     if bin >= earlier {
                         *uses.next().expect("one for each bin") = *seen.entry(pattern).or_insert_with(|| {
                             let taps = pattern.to_be_bytes().into_iter().skip(8 - TAPS);

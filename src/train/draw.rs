@@ -1,0 +1,148 @@
+//! One training example: a fresh calibration, and windows from other trials to decode with it.
+
+use std::f32::consts::TAU;
+
+use rand::{
+    RngExt,
+    rngs::StdRng,
+    seq::{IndexedRandom, index::sample},
+};
+
+use super::Recipe;
+use crate::{
+    calibration::{excerpt::Excerpt, profile::condition, screen::Survey, usable_trials},
+    model::{BLANK, Conditioning, Description, Windows},
+    recording::{Recording, Trial},
+};
+
+/// A tracking glitch should not decide a step.
+const LARGEST_TARGET: f32 = 8.0;
+/// Movement between trials matters, but less than what the task asks for.
+const WEIGHT_OUTSIDE_TRIALS: f32 = 0.5;
+
+/// What the network should put out for one bin.
+#[derive(Clone, Copy, Default)]
+pub struct Target {
+    pub velocity: [f32; 2],
+    /// 0 where the bin has no label.
+    pub weight: f32,
+    /// The trial's direction, once the subject has had time to react.
+    pub direction: Option<f32>,
+    /// 0 where it is unknown whether a direction is due.
+    pub direction_weight: f32,
+}
+
+pub struct Draw {
+    pub conditioning: Conditioning,
+    pub windows: Windows,
+    /// `[windows, bins]`
+    pub targets: Vec<Target>,
+}
+
+/// A reflection, then a rotation.
+#[derive(Clone, Copy)]
+struct Turn {
+    flip: f32,
+    angle: f32,
+}
+
+impl Turn {
+    fn vector(self, vector: &[f32]) -> [f32; 2] {
+        let ((sin, cos), x, y) = (self.angle.sin_cos(), vector[0], self.flip * vector[1]);
+        [cos * x - sin * y, sin * x + cos * y]
+    }
+
+    fn direction(self, direction: f32) -> f32 {
+        self.flip * direction + self.angle
+    }
+}
+
+impl Draw {
+    /// `None` if the units or trials that came up cannot be calibrated on.
+    pub fn new(
+        session: &Recording,
+        description: &Description,
+        recipe: &Recipe,
+        rng: &mut StdRng,
+    ) -> Option<Self> {
+        let usable = usable_trials(session);
+        let count = ((rng.random_range(3.5f32.ln()..56f32.ln())).exp().round() as usize)
+            .min(36)
+            .min(usable.len() * 3 / 4);
+        let chosen =
+            usable[rng.random_range(0..=usable.len() - count)..].get(..count).filter(|_| count >= 3)?;
+        let dropped = session.units
+            - (session.units as f32 * rng.random_range(recipe.unit_share.clone())).ceil() as usize;
+        let screen =
+            Survey::new(session, chosen, &sample(rng, session.units, dropped).into_vec(), false).screen;
+        let units = Some(screen.kept.len()).filter(|&units| units > 0)?;
+
+        let turn = match recipe.augment {
+            true => Turn { flip: if rng.random() { -1.0 } else { 1.0 }, angle: rng.random_range(0.0..TAU) },
+            false => Turn { flip: 1.0, angle: 0.0 },
+        };
+        let mut excerpt = Excerpt::new(session, chosen, &screen, 0.3, None);
+        excerpt.labels.as_chunks_mut().0.iter_mut().for_each(|label| *label = turn.vector(label));
+        excerpt
+            .trials
+            .iter_mut()
+            .for_each(|trial| trial.direction = trial.direction.map(|angle| turn.direction(angle)));
+        let (conditioning, scale) =
+            condition(&excerpt, &excerpt.trials, &description.config, &description.behavior);
+
+        let (bins, history) = (recipe.window_bins, description.config.history(session.bin_s()));
+        let taken = chosen[0].first..chosen[count - 1].end;
+        let (mut counts, mut targets) = (Vec::new(), Vec::new());
+        for _ in 0..recipe.windows {
+            let mut starts = std::iter::repeat_with(|| window_start(session, &usable, bins, rng)).take(50);
+            let start = starts.find(|&start| start + bins <= taken.start || start >= taken.end)?;
+            let run = session.run_of(start);
+            let earlier = if rng.random_bool(0.08) { 0 } else { history.min(start - run.start) };
+            let lost = if rng.random_bool(0.1) { 0.05 } else { 0.0 };
+            let mut window = vec![BLANK; (earlier + bins) * units];
+            for (bin, screened) in (start - earlier..run.end).zip(window.chunks_exact_mut(units)) {
+                if !rng.random_bool(lost) {
+                    screen.apply(session.counts_at(bin), screened);
+                }
+            }
+            counts.push(window);
+            targets.extend((start..start + bins).map(|bin| {
+                let Some(label) = (bin < run.end).then(|| session.label_at(bin)).flatten() else {
+                    return Target::default();
+                };
+                let velocity = scale.apply(&turn.vector(label));
+                let trial = session.trials.iter().find(|trial| trial.bins().contains(&bin));
+                let due = trial.filter(|trial| bin >= trial.go + session.bins_in(0.1));
+                Target {
+                    velocity: [0, 1].map(|axis| velocity[axis].clamp(-LARGEST_TARGET, LARGEST_TARGET)),
+                    weight: if trial.is_some_and(|trial| !trial.failed) {
+                        1.0
+                    } else {
+                        WEIGHT_OUTSIDE_TRIALS
+                    },
+                    direction: due.and_then(|trial| trial.direction).map(|angle| turn.direction(angle)),
+                    direction_weight: match due {
+                        Some(trial) => f32::from(!trial.failed && trial.direction.is_some()),
+                        None => WEIGHT_OUTSIDE_TRIALS,
+                    },
+                }
+            }));
+        }
+        let pooled = sample(rng, units, units.min(recipe.pooled_units)).into_vec();
+        Some(Self {
+            conditioning,
+            windows: Windows { bin_s: session.bin_s(), bins, counts, pooled },
+            targets,
+        })
+    }
+}
+
+/// Mostly around a trial's movement, sometimes anywhere, and within one run where that is long enough.
+fn window_start(session: &Recording, trials: &[Trial], bins: usize, rng: &mut StdRng) -> usize {
+    let middle = match trials.choose(rng) {
+        Some(trial) if rng.random_bool(0.8) => rng.random_range(trial.go..trial.end),
+        _ => rng.random_range(0..session.bins()),
+    };
+    let run = session.run_of(middle);
+    middle.saturating_sub(bins * 2 / 3).min(run.end.saturating_sub(bins)).max(run.start)
+}

@@ -1,0 +1,84 @@
+//! How each preset is trained.
+
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub steps: usize,
+    /// Parts of a batch, each on its own thread. Fixed, so that a seed means the same on any machine.
+    pub shards: usize,
+    /// Fresh calibrations in each shard.
+    pub draws: usize,
+    /// Windows decoded with each calibration.
+    pub windows: usize,
+    pub window_bins: usize,
+    /// The share of a session's units that a draw keeps.
+    pub unit_share: RangeInclusive<f32>,
+    /// The most units that the slots see in training.
+    pub pooled_units: usize,
+    /// The share of draws that come from the simulator.
+    pub simulated: f64,
+    /// Rotate and reflect the labels, and stretch and join the recordings.
+    pub augment: bool,
+    pub learning_rate: f64,
+    pub weight_decay: f32,
+    /// Orthogonalise the updates of the hidden matrices.
+    pub muon: bool,
+    /// The decay of the weights' running average, which is what is saved.
+    pub average: Option<f32>,
+}
+
+impl Recipe {
+    pub fn paper() -> Self {
+        Self {
+            steps: 76_000,
+            shards: 2,
+            draws: 2,
+            windows: 8,
+            window_bins: 50,
+            unit_share: 0.9..=0.9,
+            pooled_units: usize::MAX,
+            simulated: 0.0,
+            augment: false,
+            learning_rate: 3e-4,
+            weight_decay: 0.01,
+            muon: false,
+            average: Some(0.9995),
+        }
+    }
+
+    /// The `small` preset from random weights.
+    pub fn small() -> Self {
+        Self {
+            steps: 6000,
+            shards: 2,
+            draws: 3,
+            windows: 4,
+            window_bins: 40,
+            unit_share: 0.5..=1.0,
+            pooled_units: 48,
+            simulated: 0.5,
+            augment: true,
+            learning_rate: 3e-3,
+            weight_decay: 0.05,
+            muon: true,
+            average: None,
+        }
+    }
+
+    /// The `small` preset from a trained model.
+    pub fn fine_tune() -> Self {
+        Self { steps: 3000, simulated: 0.25, learning_rate: 1e-3, ..Self::small() }
+    }
+
+    /// The `small` preset for any animal and bin width: the bundled model.
+    pub fn general() -> Self {
+        Self { steps: 30_000, simulated: 0.7, learning_rate: 2e-3, ..Self::small() }
+    }
+
+    /// A linear warm-up, then a cosine down to nothing.
+    pub fn learning_rate_at(&self, step: usize) -> f64 {
+        let progress = (step as f64 + 0.5) / self.steps as f64;
+        self.learning_rate * (progress / 0.03).min(0.5 + 0.5 * (std::f64::consts::PI * progress).cos())
+    }
+}
