@@ -3,6 +3,7 @@
 mod binned;
 mod files;
 pub mod history;
+pub mod journal;
 
 pub use binned::{MAX_UNITS, Recording, Trial};
 pub use files::{AngleUnit, Contents, MAX_ARRAY_BYTES, ReadError, ReadOptions, open, survey};
