@@ -1,16 +1,16 @@
 //! Frame in, prediction out. No I/O, no clock.
 
 mod drift;
+mod glance;
 mod live;
 mod output;
 
 use std::{f32::consts::TAU, fmt::Write, mem, time::Duration};
 
 pub use drift::{Drift, DriftReport};
+pub use glance::{Counters, Glance};
 pub use live::Live;
 pub use output::Output;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use crate::{
     recording::{
@@ -52,28 +52,6 @@ pub struct Arrival {
     pub time: Duration,
     /// Too many newer frames are waiting for this one to be acted on.
     pub stale: bool,
-}
-
-/// Totals since the start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Counters {
-    pub frames: u64,
-    pub ok: u64,
-    pub degraded: u64,
-    pub uncalibrated: u64,
-    pub rejected: u64,
-    pub paused: u64,
-    pub stale: u64,
-    /// Jumps in `seq`, short or long.
-    pub gaps: u64,
-    pub filled_bins: u64,
-    pub artefact_bins: u64,
-    /// Bins whose output met the speed limit.
-    pub limited_bins: u64,
-    pub labels: u64,
-    pub trials: u64,
-    /// Labels and trials that could not be used.
-    pub ignored: u64,
 }
 
 pub struct Decoder {
@@ -331,19 +309,16 @@ impl Decoder {
         self.live().map(|live| live.id)
     }
 
-    pub fn drift(&self) -> Option<&Drift> {
-        self.live().map(|live| &live.drift)
-    }
-
-    pub fn last_prediction(&self) -> &Prediction {
-        &self.prediction
-    }
-
-    pub fn counters(&self) -> Counters {
-        self.counters
-    }
-
-    pub fn last_ignored(&self) -> Option<Ignored> {
-        self.last_ignored
+    pub fn glance(&self) -> Glance {
+        Glance {
+            status: self.prediction.status(),
+            cause: self.prediction.cause.clone(),
+            paused: self.paused,
+            suspended: self.suspended,
+            calibration_id: self.calibration_id(),
+            drift: self.live().map(|live| live.drift.clone()),
+            counters: self.counters,
+            last_ignored: self.last_ignored,
+        }
     }
 }
