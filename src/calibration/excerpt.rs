@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use faer::Mat;
+use faer::{Mat, c32};
 
 use super::screen::Screen;
 use crate::{
@@ -14,6 +14,9 @@ use crate::{
 pub const FOLDS: usize = 4;
 /// The reach assumed where a trial has only a direction: minimum jerk, over these seconds after the go cue.
 const ASSUMED_REACH_S: Range<f32> = 0.05..0.85;
+
+/// Radians. A smaller turn may be chance, and moves no trial to another target.
+const LEAST_SKEW: f32 = 0.3;
 
 /// Rows are the trials' bins, each trial after a lead-in that lets filters settle.
 #[derive(Clone)]
@@ -31,6 +34,9 @@ pub struct Excerpt {
     pub run_starts: Vec<bool>,
     /// In rows. A trial that came without a direction has that of its movement, if that is planar.
     pub trials: Vec<Trial>,
+    /// The angle from the cued directions to the movements, where those are consistently turned, as
+    /// under a visuomotor rotation. It has been added to the trials' directions.
+    pub skew: f32,
 }
 
 impl Excerpt {
@@ -63,7 +69,7 @@ impl Excerpt {
         }
 
         let mut labels = vec![f32::NAN; bins.len() * outputs];
-        for trial in &mut in_rows {
+        for trial in &in_rows {
             for row in trial.bins() {
                 let label = &mut labels[row * outputs..][..outputs];
                 if let Some((peak, direction)) = peak_speed.zip(trial.direction) {
@@ -74,16 +80,36 @@ impl Excerpt {
                     label.copy_from_slice(values);
                 }
             }
-            if outputs == OUTPUTS && trial.direction.is_none() {
-                let moving = trial.go..trial.end.min(trial.go + recording.bins_in(0.8));
-                let along = |axis: usize| {
-                    moving.clone().map(|row| labels[2 * row + axis]).filter(|v| v.is_finite()).sum::<f32>()
-                };
-                trial.direction = Some(along(1).atan2(along(0)));
-            }
         }
         let run_starts = bins.iter().map(|bin| recording.run_starts.binary_search(bin).is_ok()).collect();
-        Self { bin_s: recording.bin_s(), units, outputs, counts, labels, bins, run_starts, trials: in_rows }
+        let bin_s = recording.bin_s();
+        let mut excerpt =
+            Self { bin_s, units, outputs, counts, labels, bins, run_starts, trials: in_rows, skew: 0.0 };
+        if outputs == OUTPUTS {
+            excerpt.align_directions();
+        }
+        excerpt
+    }
+
+    /// Puts the trials' directions in the frame of the movement, and fills in those that are missing.
+    fn align_directions(&mut self) {
+        let heading = |trial: &Trial| {
+            let steps = (trial.go..trial.end).filter_map(|row| self.label_at(row));
+            steps.map(|velocity| c32::new(velocity[0], velocity[1])).sum::<c32>().arg()
+        };
+        let moved: Vec<f32> = self.trials.iter().map(heading).collect();
+        let offsets = self
+            .trials
+            .iter()
+            .zip(&moved)
+            .filter_map(|(trial, moved)| Some(c32::cis(moved - trial.direction?)));
+        let mean = offsets.clone().sum::<c32>() / offsets.count() as f32;
+        if mean.norm() > 0.9 && mean.arg().abs() > LEAST_SKEW {
+            self.skew = mean.arg();
+        }
+        for (trial, moved) in self.trials.iter_mut().zip(moved) {
+            trial.direction = Some(trial.direction.map_or(moved, |direction| direction + self.skew));
+        }
     }
 
     pub fn rows_in(&self, seconds: f32) -> usize {

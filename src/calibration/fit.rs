@@ -28,7 +28,8 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     }
     let assumed_speed = request.peak_speed.filter(|_| selection.labels == LabelSource::Directions);
     let excerpt = Excerpt::new(recording, &selection.trials, &survey.screen, LEAD_IN_S, assumed_speed);
-    let directions: Vec<f32> = excerpt.trials.iter().filter_map(|trial| trial.direction).collect();
+    let directions: Vec<f32> =
+        excerpt.trials.iter().filter_map(|trial| Some(trial.direction? - excerpt.skew)).collect();
     let peak_speed =
         check_labels(&excerpt, &directions, request.published.filter(|_| assumed_speed.is_none()))?;
 
@@ -82,6 +83,11 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let excess_t = live_errors.map_or(0.0, |live| evidence::excess_t(&trial_errors, &live));
     report.warnings = judge(&report, request, evidence::discrimination(&excerpt, &held_out), excess_t)?;
 
+    if excerpt.skew != 0.0 {
+        let degrees = excerpt.skew.to_degrees();
+        report.warnings.push(format!("the movements are turned {degrees:.0}° from the trials' directions; velocity follows the movements, and direction probabilities the trials"));
+    }
+
     Ok(Calibration {
         model_checksum: plan.model().checksum().into(),
         bin_us: recording.bin_us,
@@ -95,6 +101,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
         network,
         linear,
         mix,
+        skew: excerpt.skew,
         trial_errors,
     })
 }

@@ -64,6 +64,8 @@ pub struct Calibration {
     linear: wiener::Wiener,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
+    /// Radians from the cued directions to the movements.
+    skew: f32,
     trial_errors: Vec<evidence::TrialError>,
 }
 

@@ -1,5 +1,7 @@
 //! A calibration in action.
 
+use faer::c32;
+
 use super::{Calibration, excerpt::retention, network::NetworkStream, screen::Screen, wiener::WienerStream};
 use crate::{
     engine::Plan,
@@ -37,6 +39,8 @@ pub struct Predictor {
     course: [f32; 2],
     course_retention: f32,
     peak_speed: f32,
+    /// Turns a heading from the frame of the movement to that of the targets.
+    unskew: c32,
     receptive_field: usize,
 }
 
@@ -64,6 +68,7 @@ impl Predictor {
             course: [0.0; 2],
             course_retention: retention(bin_s, HEADING_S),
             peak_speed: calibration.peak_speed,
+            unskew: c32::cis(-calibration.skew),
             receptive_field: plan
                 .model()
                 .config()
@@ -105,7 +110,8 @@ impl Predictor {
         let heading = head.map_or(self.course, |head| {
             [0, 1].map(|axis| finite(of_network * head[axis] + of_linear * self.course[axis]))
         });
-        Estimate { values: &self.values, heading, blanked }
+        let heading = c32::new(heading[0], heading[1]) * self.unskew;
+        Estimate { values: &self.values, heading: [heading.re, heading.im], blanked }
     }
 
     /// Pulls what the next step needs into the processor's caches. It never changes an output.

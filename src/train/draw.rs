@@ -120,7 +120,9 @@ impl Draw {
                     } else {
                         WEIGHT_OUTSIDE_TRIALS
                     },
-                    direction: due.and_then(|trial| trial.direction).map(|angle| turn.direction(angle)),
+                    direction: due
+                        .and_then(|trial| trial.direction)
+                        .map(|angle| turn.direction(angle + excerpt.skew)),
                     direction_weight: match due {
                         Some(trial) => f32::from(!trial.failed && trial.direction.is_some()),
                         None => WEIGHT_OUTSIDE_TRIALS,
