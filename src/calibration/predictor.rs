@@ -4,12 +4,10 @@ use faer::c32;
 
 use super::{Calibration, excerpt::retention, network::NetworkStream, screen::Screen, wiener::WienerStream};
 use crate::{
-    engine::Plan,
+    engine::{LIVE_HORIZON, Plan},
     model::{BLANK, OUTPUTS},
 };
 
-/// Tokens are cached if they are likely within this many bins: ten minutes at 50 Hz.
-const CACHE_HORIZON: usize = 30_000;
 /// Without a direction head, the heading is the velocity through a filter of this time constant,
 const HEADING_S: f32 = 0.4;
 /// and has this concentration at the calibration's peak speed.
@@ -47,7 +45,7 @@ pub struct Predictor {
 impl Predictor {
     /// `masked` units are left out, as well as those that the calibration masked.
     pub fn new(plan: &Plan, calibration: &Calibration, masked: &[usize]) -> Self {
-        Self::for_bins(plan, calibration, masked, CACHE_HORIZON)
+        Self::for_bins(plan, calibration, masked, LIVE_HORIZON)
     }
 
     /// One that will decode only so many bins, and so is built faster.

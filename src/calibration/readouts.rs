@@ -12,9 +12,9 @@ use super::{
 };
 use crate::{model::TASK_TRAITS, recording::Trial};
 
-const SMOOTHING_S: f32 = 0.07;
+const SMOOTHING_S: f32 = 0.05;
 /// The ridge penalty for each unit, on standardised and smoothed counts.
-const PENALTY: f32 = 0.6;
+const PENALTY: f32 = 0.4;
 /// Displacement forgets with this time constant, since a trial need not start at the centre.
 const DISPLACEMENT_S: f32 = 1.0;
 

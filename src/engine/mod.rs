@@ -22,6 +22,9 @@ use tokens::{TokenWeights, Tokens};
 
 use crate::model::{Constants, Model};
 
+/// The bins that a live decoder's token cache is sized for: ten minutes at 50 Hz.
+pub const LIVE_HORIZON: usize = 30_000;
+
 /// A model with its weights packed for streaming. Clones share them.
 #[derive(Clone)]
 pub struct Plan {

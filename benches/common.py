@@ -1,0 +1,49 @@
+"""What the benchmarks share: running spikeline's side, and printing tables."""
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+#: Timings dropped from the start of each series.
+SETTLING = 60
+
+
+@dataclass
+class Bench:
+    folder: Path
+    recordings: list[Path]
+
+    def ours(self, units: int, paper: bool, *job: object) -> Any:
+        """Runs a job of ours.rs."""
+        words = [os.environ["SPIKELINE_BENCH"], "--folder", self.folder, "--units", units, *["--paper"] * paper]
+        words += [word for path in self.recordings for word in ("--recording", path)]
+        return json.loads(subprocess.check_output([str(word) for word in (*words, *job)]))
+
+
+def percentiles(microseconds: ArrayLike) -> tuple[float, float]:
+    p50, p99 = np.percentile(np.asarray(microseconds)[SETTLING:], (50, 99))
+    return float(p50), float(p99)
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def pair(values: tuple[float, float]) -> str:
+    return " / ".join(f"{value:.1f}" if value < 100 else f"{value:,.0f}" for value in values)
+
+
+def ratios(above: tuple[float, float], below: tuple[float, float]) -> str:
+    return " / ".join(f"{a / b:.2f}×" for a, b in zip(above, below, strict=True))
