@@ -164,8 +164,16 @@ impl Arrays for Hdf5<'_> {
     fn strings(&self, name: &str) -> Result<Option<Vec<String>>> {
         let (dataset, shape) = self.dataset(name)?;
         self.options.admit(name, &shape, dataset.element_size().max(256))?;
-        let kind = dataset.datatype()?;
-        let text = matches!(kind, DatatypeMessage::FixedString { .. } | DatatypeMessage::VarLenString { .. });
-        text.then(|| dataset.read_strings_lossy().with_context(|| format!("cannot read {name}"))).transpose()
+        match dataset.datatype()? {
+            DatatypeMessage::FixedString { .. } => {}
+            DatatypeMessage::VarLenString { .. } => {
+                // Each element starts with its length, and all of them may point to one long string.
+                let elements = dataset.read_raw_bytes()?;
+                let lengths = elements.chunks(dataset.element_size().max(4)).filter_map(<[u8]>::first_chunk);
+                self.options.admit(name, &[lengths.map(|&word| u32::from_le_bytes(word) as usize).sum()], 1)?;
+            }
+            _ => return Ok(None),
+        }
+        dataset.read_strings_lossy().map(Some).with_context(|| format!("cannot read {name}"))
     }
 }

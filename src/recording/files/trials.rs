@@ -10,7 +10,7 @@ use crate::recording::Trial;
 /// Names in order of preference, compared without case or punctuation.
 const GO_COLUMNS: &str =
     "go_cue_time go_time go_cue go go_cue_time_array move_onset_time movement_onset_time";
-const DIRECTION_COLUMNS: &str = "target_dir target_direction target_angle target_angle_deg target_angle_rad \
+const DIRECTION_COLUMNS: &str = "target_dir target_direction target_angle target_angle_deg target_angle_rad target_dir_rad \
     tgt_dir tgt_angle tgt_loc reach_angle direction angle";
 const RESULT_COLUMNS: &str = "result outcome success successful is_success rewarded correct";
 const REWARDED: &str = "r reward rewarded success successful correct hit true yes 1";
@@ -102,7 +102,8 @@ pub fn read(
     if trials.iter().filter(|trial| trial.go.is_finite() && !trial.has_go()).count() * 2 > table.rows {
         undecided.push("most go cues lie outside their trials; --go-column must be in session time".into());
     }
-    trials.sort_by(|a, b| a.start.total_cmp(&b.start));
+    let time = |trial: &TimedTrial| if trial.has_go() { trial.go } else { trial.start };
+    trials.sort_by(|a, b| time(a).total_cmp(&time(b)));
     Ok(trials)
 }
 
@@ -158,6 +159,7 @@ impl Table<'_> {
         let largest = known().fold(0.0, |largest, angle| angle.abs().max(largest));
         let degrees = match options.direction_unit {
             Some(unit) => unit == AngleUnit::Degrees,
+            None if name.ends_with("_rad") || name.ends_with("_deg") => name.ends_with("_deg"),
             None if (1.0..=16.0).contains(&largest) && known().all(|angle| angle.fract() == 0.0) => {
                 return refuse("holds target numbers, not angles");
             }
