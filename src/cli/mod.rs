@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod evaluate;
+mod export;
 mod inspect;
 mod keygen;
 mod pause;
@@ -37,6 +38,7 @@ enum Command {
     Train(train::Args),
     Evaluate(evaluate::Args),
     Inspect(inspect::Args),
+    Export(export::Args),
     Keygen(keygen::Args),
     Soak(soak::Args),
     /// Print a shell's completion script
@@ -62,6 +64,7 @@ pub fn run() -> ExitCode {
         Command::Train(args) => args.run(),
         Command::Evaluate(args) => args.run(),
         Command::Inspect(args) => args.run(),
+        Command::Export(args) => args.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

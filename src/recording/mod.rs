@@ -1,6 +1,7 @@
 //! Binned counts with their behaviour and trials, and the files that hold them.
 
 mod binned;
+pub mod export;
 mod files;
 pub mod history;
 pub mod journal;

@@ -37,7 +37,9 @@ fn opens(bytes: &[u8], case: &str) -> bool {
     fs::write(&file, bytes).unwrap();
     LARGEST.set(0);
     let outcome = recording::open(file.path(), &options(|o| o.max_array_bytes = Some(LIMIT)));
-    assert!(LARGEST.get() <= 4 * LIMIT, "{case} allocated {} bytes at once", LARGEST.get());
+    // One record of the daemon's own format may be 64 MiB.
+    let limit = if bytes.starts_with(recording::journal::MAGIC) { 64 << 20 } else { LIMIT };
+    assert!(LARGEST.get() <= 4 * limit, "{case} allocated {} bytes at once", LARGEST.get());
     let Ok(recording) = outcome else { return false };
     let bins = recording.bins();
     assert_eq!(recording.behavior.len(), bins * recording.outputs, "{case}");
@@ -66,8 +68,10 @@ fn a_truncated_file_is_refused() {
 #[test]
 fn mutated_files_open_or_are_refused() {
     let mutations = std::env::var("MUTATIONS").map_or(150, |count| count.parse().unwrap());
-    for name in FILES {
-        let clean = fs::read(fixture(name)).unwrap();
+    let journal = tempfile::NamedTempFile::new().unwrap();
+    export::record(journal.path(), 0, 100);
+    for path in FILES.map(fixture).into_iter().chain([journal.path().into()]) {
+        let (clean, name) = (fs::read(&path).unwrap(), path.display());
         // Most of an HDF5 file is padding.
         let used: Vec<_> =
             (0..clean.len() - 8).filter(|&at| clean[at.saturating_sub(4)..at + 4] != [0; 8]).collect();

@@ -1,13 +1,11 @@
 //! `spikeline inspect`, run as a user would.
 
-use std::process::{Command, Output};
-
 use serde_json::{Value, json};
 
 use super::*;
 
 fn inspect(path: &Path, flags: &[&str]) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_spikeline")).arg("inspect").arg(path).args(flags).output().unwrap()
+    spikeline().arg("inspect").arg(path).args(flags).output().unwrap()
 }
 
 fn facts(path: &Path, flags: &[&str], names: &[&str]) -> Value {

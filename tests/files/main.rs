@@ -1,13 +1,21 @@
 //! Reading the files that labs have. `make_fixtures.py` writes the fixtures and says what is in them.
 
 mod damage;
+mod export;
 mod faults;
 mod inspect;
 mod layouts;
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Output},
+};
 
 use spikeline::recording::{self, ReadOptions, Recording};
+
+fn spikeline() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_spikeline"))
+}
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/files/fixtures").join(name)

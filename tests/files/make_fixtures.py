@@ -1,4 +1,4 @@
-"""Writes fixtures/: tiny sessions in the layouts of public data sets, and with the faults that real files have.
+"""Writes fixtures/: tiny sessions in the layouts of public data sets, and with common faults.
 
 Run it by hand after changing it, and commit what it writes. Needs pynwb.
 """
@@ -69,7 +69,11 @@ def replace(name, path, data):
 
 def dandi_000688():
     times = np.insert(np.arange(200) * 0.01, 150, 1.5)  # one timestamp repeats
-    trials = {"go_cue_time": [0.1, nan, 1.1, 1.6], "target_dir": [1.5, 0.0, -3.0, nan], "result": list("RRFR")}
+    trials = {
+        "go_cue_time": [0.1, nan, 1.1, 1.6],
+        "target_dir": [1.5, 0.0, -3.0, nan],
+        "result": list("RRFR"),
+    }
     with nwb("dandi_000688", trials=trials, areas=[("M1", 1), ("PMd", 1)], electrodes=[[0], [1]]) as file:
         clock = series("cursor_pos", 0 * ramp(times), timestamps=times)
         behavior(
@@ -94,7 +98,9 @@ def falcon():
         file.add_acquisition(BehavioralTimeSeries(muscles, "preprocessed_emg"))
         file.add_acquisition(series("eval_mask", mask, timestamps=ends))
     with nwb("falcon_m2", spikes, {"tgt_loc": [[0.5, 0.9], [0.5, 0.5], [0.1, 0.5], [0.7, 0.7]]}) as file:
-        fingers = [series(name, np.arange(100.0) + m, timestamps=starts) for m, name in enumerate(["index", "mrs"])]
+        fingers = [
+            series(name, np.arange(100.0) + m, timestamps=starts) for m, name in enumerate(["index", "mrs"])
+        ]
         file.add_acquisition(BehavioralTimeSeries(fingers, "finger_vel"))
         file.add_acquisition(series("eval_mask", mask, timestamps=starts))
     for name, column, values in [("falcon_h1", "eval_mask", mask), ("falcon_h1_old", "Blacklist", ~mask)]:
@@ -109,14 +115,21 @@ def falcon():
 def nlb():
     observed = np.transpose(list(TRIALS.values()))
     times = np.concatenate([start + np.arange(400) / 1000 for start in TRIALS["start_time"]])
-    units = {"obs_intervals": [observed] * 2, "heldout": [False, True], "electrodes": [[0], [0]], "id": [1011, 2011]}
+    units = {
+        "obs_intervals": [observed] * 2,
+        "heldout": [False, True],
+        "electrodes": [[0], [0]],
+        "id": [1011, 2011],
+    }
     trials = {"move_onset_time": GO, "split": ["train"] * 4}
     with nwb("mc_maze", trials=trials, areas=[("PMd", 96), ("M1", 96)], **units) as file:
         velocity = series("hand_vel", ramp(times), "mm/s", timestamps=times)
         behavior(file, velocity, series("hand_pos", 0 * ramp(times), timestamps=velocity))
     with nwb("mc_rtt", trials={"split": ["train"] * 4}) as file:
         data = ramp(np.arange(2000) / 1000)
-        behavior(file, series("finger_vel", data, "mm/s", rate=1000.0), series("finger_pos", 0 * data, rate=1000.0))
+        behavior(
+            file, series("finger_vel", data, "mm/s", rate=1000.0), series("finger_pos", 0 * data, rate=1000.0)
+        )
 
 
 def faults():
@@ -136,7 +149,12 @@ def faults():
         file.add_acquisition(series("binned_spikes", COUNTS, "spikes", starting_time=0.2, rate=40.0))
         data = np.arange(160, dtype="i2").reshape(80, 2)
         behavior(file, series("cursor_vel", data, starting_time=0.7, rate=40.0, conversion=0.5, offset=10.0))
-    trials = {"beep": GO, "theta": [0.0, 3.0, 6.0, 9.0], "target_dir": [1, 2, 3, 4], "outcome": ["won", "lost"] * 2}
+    trials = {
+        "beep": GO,
+        "theta": [0.0, 3.0, 6.0, 9.0],
+        "target_dir": [1, 2, 3, 4],
+        "outcome": ["won", "lost"] * 2,
+    }
     with nwb("unusual_names", [], trials) as file:
         file.add_acquisition(series("tx", COUNTS, "n/a", timestamps=BINS))
         file.add_acquisition(series("rates", COUNTS * 0.3, "spikes/s", timestamps=BINS))
@@ -173,8 +191,13 @@ def npz():
     velocity = ramp(BINS).astype(">f4")
     np.savez(FOLDER / "counts.npz", counts=np.asfortranarray(COUNTS), bin_ms=20, behavior=velocity, **common)
     order = np.argsort(np.concatenate(SPIKES))
-    spikes = {"spike_times": np.concatenate(SPIKES)[order], "spike_units": np.repeat([0, 1], [100, 50])[order]}
-    np.savez_compressed(FOLDER / "spike_times.npz", behavior=velocity, behavior_times=BINS, **spikes, **common)
+    spikes = {
+        "spike_times": np.concatenate(SPIKES)[order],
+        "spike_units": np.repeat([0, 1], [100, 50])[order],
+    }
+    np.savez_compressed(
+        FOLDER / "spike_times.npz", behavior=velocity, behavior_times=BINS, **spikes, **common
+    )
     np.savez(FOLDER / "misnamed.npz", counts=COUNTS.astype("f8"), behaviour=velocity)
     np.savez(FOLDER / "pickled.npz", counts=np.array([[1], [1, 2]], object), bin_ms=20)
 

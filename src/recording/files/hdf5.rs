@@ -170,7 +170,11 @@ impl Arrays for Hdf5<'_> {
                 // Each element starts with its length, and all of them may point to one long string.
                 let elements = dataset.read_raw_bytes()?;
                 let lengths = elements.chunks(dataset.element_size().max(4)).filter_map(<[u8]>::first_chunk);
-                self.options.admit(name, &[lengths.map(|&word| u32::from_le_bytes(word) as usize).sum()], 1)?;
+                self.options.admit(
+                    name,
+                    &[lengths.map(|&word| u32::from_le_bytes(word) as usize).sum()],
+                    1,
+                )?;
             }
             _ => return Ok(None),
         }

@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 
-use super::Recording;
+use super::{Recording, journal};
 
 /// The most memory that one array of a file, or the binned counts, may take.
 pub const MAX_ARRAY_BYTES: usize = 1 << 30;
@@ -76,7 +76,7 @@ pub struct ReadError {
     pub cause: String,
 }
 
-/// Reads an NWB or `.npz` file, whatever its name ends in.
+/// Reads NWB, `.npz` or one of the daemon's recordings, whatever its name ends in.
 pub fn open(path: &Path, options: &ReadOptions) -> Result<Recording, ReadError> {
     let (recording, contents) = survey(path, options)?;
     match contents.undecided.is_empty() {
@@ -99,6 +99,7 @@ fn read(path: &Path, options: &ReadOptions) -> Result<(Recording, Contents)> {
     File::open(path)?.take(8).read_to_end(&mut magic)?;
     let mut contents = Contents::default();
     let session = match magic.as_slice() {
+        journal::MAGIC => return read_journal(path, options),
         [b'P', b'K', ..] => npz::read(path, options, &mut contents)?,
         _ => nwb::read(path, options, &mut contents)?,
     };
@@ -107,7 +108,31 @@ fn read(path: &Path, options: &ReadOptions) -> Result<(Recording, Contents)> {
     Ok((recording, contents))
 }
 
+fn read_journal(path: &Path, options: &ReadOptions) -> Result<(Recording, Contents)> {
+    ensure!(options.area.is_none(), "the daemon's recordings do not know the units' areas");
+    let recording = journal::read(path)?;
+    options.check_bin(recording.bin_us, 0)?;
+    let contents = Contents {
+        format: "mcap",
+        spikes: recording.counts.iter().map(|&count| u64::from(count)).sum(),
+        behavior: (recording.outputs > 0).then(|| "labels".into()),
+        ..Contents::default()
+    };
+    Ok((recording, contents))
+}
+
 impl ReadOptions {
+    /// The width of bins that a file has already made, if it is within `slack_us` of any that was asked for.
+    fn check_bin(&self, bin_us: u32, slack_us: u32) -> Result<u32> {
+        let asked = self.bin_us.unwrap_or(bin_us);
+        let [found_ms, asked_ms] = [bin_us, asked].map(|us| f64::from(us) / 1000.0);
+        ensure!(
+            asked.abs_diff(bin_us) <= slack_us,
+            "the counts are in {found_ms} ms bins, and cannot be read in {asked_ms} ms bins"
+        );
+        Ok(asked)
+    }
+
     /// Refuses an array before it is allocated.
     fn admit(&self, what: &str, shape: &[usize], item_bytes: usize) -> Result<()> {
         let limit = self.max_array_bytes.unwrap_or(MAX_ARRAY_BYTES);

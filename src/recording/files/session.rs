@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     Contents, ReadOptions,
@@ -210,15 +210,8 @@ fn grid_of(counts: &Counts, options: &ReadOptions) -> Result<Grid> {
         counts.width_s.map_or_else(|| grid::period(&starts), tick).context("the bin width is unknown")?;
     let bin_us = u32::try_from((width + 500) / 1000).ok().filter(|us| (1..=10_000_000).contains(us));
     let bin_us = bin_us.with_context(|| format!("{} s is not a bin width", width as f64 / 1e9))?;
-    let bin_us = match options.bin_us {
-        // Timestamps from a real clock are a little off their nominal step.
-        Some(asked) if asked.abs_diff(bin_us) <= bin_us / 1000 => asked,
-        Some(asked) => {
-            let [found, asked] = [bin_us, asked].map(|us| f64::from(us) / 1000.0);
-            bail!("the counts are in {found} ms bins, and cannot be read in {asked} ms bins")
-        }
-        None => bin_us,
-    };
+    // Timestamps from a real clock are a little off their nominal step.
+    let bin_us = options.check_bin(bin_us, bin_us / 1000)?;
     Grid::at(starts, Tick::from(bin_us) * 1000)
 }
 
