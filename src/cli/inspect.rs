@@ -1,9 +1,17 @@
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    path::PathBuf,
+};
 
+use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::reading::Reading;
-use crate::recording::{self, Contents, Recording};
+use crate::{
+    model::{self, Model},
+    recording::{self, Contents, Recording, journal},
+};
 
 /// Say what a recording, a model or a calibration holds
 #[derive(clap::Args)]
@@ -22,19 +30,38 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
-        let (recording, contents) = recording::survey(&self.file, &self.reading.options())?;
-        let facts = recording_facts(&recording, &contents);
+        let facts = self.facts()?;
+        let mut out = io::stdout();
         if self.json {
-            println!("{:#}", Value::from_iter(facts));
-            return Ok(());
+            return Ok(writeln!(out, "{:#}", Value::from_iter(facts))?);
         }
-        for (name, value) in facts {
-            let text = plain(&value);
+        for (name, text) in facts.iter().map(|(name, value)| (name.replace('_', " "), plain(value))) {
             if !text.is_empty() {
-                println!("{:18}{text}", name.replace('_', " "));
+                writeln!(out, "{name:18}{text}")?;
             }
         }
         Ok(())
+    }
+
+    fn facts(&self) -> anyhow::Result<Facts> {
+        let mut head = Vec::new();
+        let read = File::open(&self.file).and_then(|file| file.take(9).read_to_end(&mut head));
+        read.with_context(|| self.file.display().to_string())?;
+        // Safetensors starts with the length of its JSON header.
+        if let [.., 0, 0, 0, 0, b'{'] = head[..] {
+            return Ok(model_facts(&Model::open(Some(&self.file))?));
+        }
+        let (recording, contents) = recording::survey(&self.file, &self.reading.options())?;
+        let mut facts = recording_facts(&recording, &contents);
+        if head.starts_with(journal::MAGIC) {
+            let header = journal::Reader::open(&self.file)?.header().clone();
+            facts.extend([
+                ("subject", json!(header.subject)),
+                ("started", json!(header.started)),
+                ("model_checksum", json!(header.model_checksum)),
+            ]);
+        }
+        Ok(facts)
     }
 }
 
@@ -70,6 +97,21 @@ fn recording_facts(recording: &Recording, contents: &Contents) -> Facts {
     ]
 }
 
+fn model_facts(model: &Model) -> Facts {
+    let description = model.description();
+    vec![
+        ("format", json!("model")),
+        ("version", json!(model::FORMAT_VERSION)),
+        ("checksum", json!(model.checksum())),
+        ("parameters", json!(burn::module::Module::num_params(model.network()))),
+        ("least_bin_ms", json!(f64::from(description.bin_us[0]) / 1e3)),
+        ("most_bin_ms", json!(f64::from(description.bin_us[1]) / 1e3)),
+        ("training_steps", json!(description.steps)),
+        ("sources", json!(description.sources)),
+        ("config", json!(description.config)),
+    ]
+}
+
 /// A value on one line, without the control characters that a file could aim at the terminal.
 fn plain(value: &Value) -> String {
     match value {
@@ -79,6 +121,8 @@ fn plain(value: &Value) -> String {
         Value::Object(fields) => {
             plain(&fields.iter().map(|(name, value)| format!("{name} {}", plain(value))).collect())
         }
+        // Most were `f32`, and would show digits that they never had.
+        Value::Number(number) if number.is_f64() => (number.as_f64().unwrap_or_default() as f32).to_string(),
         other => other.to_string(),
     }
 }

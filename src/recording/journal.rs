@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     MAX_UNITS, Recording,
-    history::{self, Capacity, History},
+    history::{self, Capacity, History, Layout, Place},
 };
 use crate::wire::{self, input::Kind};
 
@@ -240,25 +240,37 @@ fn interpret(record: Record, topics: &mut BTreeMap<u16, Topic>) -> Result<Option
 
 /// The bins, labels and trials of a recording's commonest layout, as the daemon understood them.
 pub fn read(path: &Path) -> Result<Recording, JournalError> {
+    Ok(replay(path, |_, _, _| {})?.2)
+}
+
+/// Like `read`, and shows `each` every entry, with its place if it is a frame that was kept.
+pub fn replay(
+    path: &Path,
+    mut each: impl FnMut(u64, Entry, Option<Place>),
+) -> Result<(Header, Layout, Recording), JournalError> {
     let mut reader = Reader::open(path)?;
     let (mut history, mut counts) = (History::new(Capacity::UNLIMITED), Vec::new());
     for entry in &mut reader {
+        let ((unix_ns, entry), mut kept) = (entry?, None);
         // What the daemon ignored is ignored again.
-        match entry?.1 {
+        match &entry {
             Entry::Frame(frame, Some(answer)) if answer.status() != wire::Status::Rejected => {
                 if (1..=MAX_UNITS).contains(&frame.counts.len())
-                    && let Some(place) = history.place(&frame)
+                    && let Some(place) = history.place(frame)
                 {
                     history::saturate(&frame.counts, &mut counts);
                     history.push(&place, &counts, &[]);
+                    kept = Some(place);
                 }
             }
-            Entry::Behavior(label) => _ = history.label(&label),
-            Entry::Trial(trial) => _ = history.trial(&trial),
+            Entry::Behavior(label) => _ = history.label(label),
+            Entry::Trial(trial) => _ = history.trial(trial),
             Entry::Frame(..) | Entry::Change(_) => {}
         }
+        each(unix_ns, entry, kept);
     }
     let layout = history.bins().main_layout().ok_or(JournalError::Empty)?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    Ok(Recording { name, ..history.bins().excerpt(layout, reader.header.bin_us).recording })
+    let recording = Recording { name, ..history.bins().excerpt(layout, reader.header.bin_us).recording };
+    Ok((reader.header, layout.clone(), recording))
 }

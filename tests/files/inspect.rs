@@ -37,3 +37,21 @@ fn a_bad_file_fails_with_its_name() {
     assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
     assert!(String::from_utf8(output.stderr).unwrap().contains("bad_index.nwb"));
 }
+
+#[test]
+fn a_model_is_described() {
+    let (file, model) =
+        (tempfile::NamedTempFile::new().unwrap(), spikeline::model::Model::open(None).unwrap());
+    model.save(file.path()).unwrap();
+    assert_eq!(facts(file.path(), &[], &["format", "checksum"]), json!(["model", model.checksum()]));
+}
+
+#[test]
+fn a_recording_of_the_daemon_is_described() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    export::record(file.path(), 0, 100);
+    assert_eq!(
+        facts(file.path(), &[], &["format", "subject", "units", "outputs"]),
+        json!(["mcap", "a", 3, 2])
+    );
+}
