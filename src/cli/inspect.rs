@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::reading::Reading;
 use crate::{
+    daemon::StoredCalibration,
     model::{self, Model},
     recording::{self, Contents, Recording, journal},
 };
@@ -18,7 +19,8 @@ use crate::{
 #[command(after_help = "Examples:
   spikeline inspect session.nwb
   spikeline inspect session.nwb --area M1 --behavior hand_vel --bin-ms 30
-  spikeline inspect model.safetensors --json")]
+  spikeline inspect model.safetensors --json
+  spikeline inspect calibrations/3.json")]
 pub struct Args {
     file: PathBuf,
     /// Print JSON
@@ -50,6 +52,9 @@ impl Args {
         // Safetensors starts with the length of its JSON header.
         if let [.., 0, 0, 0, 0, b'{'] = head[..] {
             return Ok(model_facts(&Model::open(Some(&self.file))?));
+        }
+        if head.starts_with(b"{") {
+            return Ok(calibration_facts(&StoredCalibration::read(&self.file)?));
         }
         let (recording, contents) = recording::survey(&self.file, &self.reading.options())?;
         let mut facts = recording_facts(&recording, &contents);
@@ -109,6 +114,26 @@ fn model_facts(model: &Model) -> Facts {
         ("training_steps", json!(description.steps)),
         ("sources", json!(description.sources)),
         ("config", json!(description.config)),
+    ]
+}
+
+fn calibration_facts(stored: &StoredCalibration) -> Facts {
+    let (calibration, report) = (&stored.calibration, &stored.calibration.report);
+    vec![
+        ("format", json!("calibration")),
+        ("id", json!(stored.id)),
+        ("created", json!(stored.created)),
+        ("subject", json!(stored.subject)),
+        ("layout", json!(stored.layout)),
+        ("units", json!(calibration.units)),
+        ("masked_units", report.masked_units.iter().map(|masked| masked.unit).collect()),
+        ("outputs", json!(calibration.outputs)),
+        ("bin_ms", json!(f64::from(calibration.bin_us) / 1e3)),
+        ("trials", json!(report.trials_used.len())),
+        ("r2", json!(report.cross_validated_r2)),
+        ("peak_speed", json!(calibration.peak_speed)),
+        ("model_checksum", json!(calibration.model_checksum)),
+        ("warnings", json!(report.warnings)),
     ]
 }
 
