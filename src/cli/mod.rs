@@ -1,6 +1,7 @@
 //! The command line: one file a command, which parses and prints and nothing more.
 
 mod calibrate;
+mod demo;
 mod evaluate;
 mod export;
 mod inspect;
@@ -26,6 +27,7 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "spikeline", version)]
 enum Command {
+    Demo(demo::Args),
     Serve(serve::Args),
     Calibrate(calibrate::Args),
     Status(status::Args),
@@ -51,6 +53,7 @@ enum Command {
 /// Exits with 0 on success, 1 on failure and 2 on a misuse of the command line.
 pub fn run() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Demo(args) => args.run(),
         Command::Serve(args) => args.run(),
         Command::Calibrate(args) => args.run(),
         Command::Status(args) => args.run(),

@@ -5,6 +5,7 @@
 
 mod calibrations;
 pub mod config;
+mod console;
 mod core;
 mod decoding;
 mod error;
@@ -34,6 +35,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 pub use calibrations::{ActivationRequest, CalibrationReply, CalibrationRequest};
 pub use config::Config;
+pub use console::{Scene, Screen};
 pub use error::ApiError;
 pub use events::{Change, Handover};
 pub use keys::{CLIENT_KEYS, ClientKeys, DAEMON_KEYS, generate_keys};
@@ -72,6 +74,7 @@ pub struct Endpoints {
 /// A running daemon. It stops on SIGINT or SIGTERM, or when told to.
 pub struct Daemon {
     pub endpoints: Endpoints,
+    pub screen: Screen,
     stop: Arc<Notify>,
     control: JoinHandle<Result<()>>,
 }
@@ -159,7 +162,13 @@ impl Daemon {
         operator.refusals.iter().for_each(|refusal| tracing::warn!("{refusal}"));
 
         let (operator, stop) = (Arc::new(operator), Arc::new(Notify::new()));
-        control_runtime.spawn(http::serve(listener, operator.clone(), keys.map(|keys| keys.token)));
+        let screen = Screen::default();
+        control_runtime.spawn(http::serve(
+            listener,
+            operator.clone(),
+            screen.clone(),
+            keys.map(|keys| keys.token),
+        ));
         let stopped = control_runtime.block_on(async { stop_request(stop.clone()) })?;
         let control = spawn("control", move || {
             scheduling::step_back(scheduling::SERVING);
@@ -177,7 +186,11 @@ impl Daemon {
             control_runtime.shutdown_background();
             outcome
         })?;
-        Ok(Self { endpoints, stop, control })
+        Ok(Self { endpoints, screen, stop, control })
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.control.is_finished()
     }
 
     /// Until a signal stops the daemon, or decoding fails.

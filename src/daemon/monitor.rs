@@ -91,7 +91,7 @@ impl Percentiles {
         Self { p50_us, p99_us, max_us }
     }
 
-    fn among(values: impl Iterator<Item = u64>) -> Self {
+    pub fn among(values: impl Iterator<Item = u64>) -> Self {
         let mut histogram = nanoseconds();
         values.for_each(|value| histogram.saturating_record(value));
         Self::of(&histogram)

@@ -19,16 +19,17 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::operator::Operator;
+use super::{Screen, console, operator::Operator};
 
 const MAX_CONNECTIONS: usize = 128;
 /// The longest that a client may keep the server waiting for a header or for more of a body.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, operator: Arc<Operator>, token: Option<String>) {
+pub async fn serve(listener: TcpListener, operator: Arc<Operator>, screen: Screen, token: Option<String>) {
     let guard =
         Arc::new(guard::Guard { token, allowed_hosts: operator.config.security.allowed_hosts.clone() });
-    let router = routes::router(operator).layer(middleware::from_fn_with_state(guard, guard::admit));
+    let router = routes::router(operator, console::router(screen))
+        .layer(middleware::from_fn_with_state(guard, guard::admit));
     let [served, refused] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS)));
     loop {
         let Ok((stream, _)) = listener.accept().await else {

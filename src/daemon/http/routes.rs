@@ -84,7 +84,7 @@ impl App {
     }
 }
 
-pub fn router(operator: Arc<Operator>) -> Router {
+pub fn router(operator: Arc<Operator>, console: Router) -> Router {
     let wrong_method = ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", "see /openapi.json");
     Router::new()
         .route("/v1/calibrations", post(calibrate).get(calibrations))
@@ -103,6 +103,7 @@ pub fn router(operator: Arc<Operator>) -> Router {
         .route("/metrics", get(scrape))
         .route("/healthz", get(health))
         .route("/openapi.json", get(async || Json(Api::openapi())))
+        .merge(console.with_state(()))
         .method_not_allowed_fallback(async || wrong_method)
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "unknown_route", "see /openapi.json"))
         .with_state(App { operator, calibrations: Arc::new(Semaphore::new(MAX_CALIBRATIONS)) })
