@@ -65,7 +65,7 @@ pub struct Calibration {
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
     /// Radians from the cued directions to the movements.
-    skew: f32,
+    pub skew: f32,
     trial_errors: Vec<evidence::TrialError>,
 }
 

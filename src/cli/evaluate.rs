@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser as Within;
@@ -8,7 +8,7 @@ use serde_json::json;
 use super::reading::Reading;
 use crate::{
     engine::Plan,
-    evaluate::{Measures, Protocol, Score, evaluate},
+    evaluate::{Measures, Protocol, Score, evaluate, report},
     model::Model,
     recording::{self, Recording},
     simulate::{Setup, Simulation},
@@ -21,7 +21,8 @@ const SIMULATED_TRIALS: usize = 150;
 #[command(after_help = "Examples:
   spikeline evaluate day1.nwb day2.nwb
   spikeline evaluate day3.nwb --model mine.safetensors --budgets 4,8,16,32 --json
-  spikeline evaluate --simulated 8 --bin-ms 10")]
+  spikeline evaluate --simulated 8 --bin-ms 10
+  spikeline evaluate day1.nwb --budgets 4,8,16,32 --report day1.html")]
 pub struct Args {
     #[arg(value_name = "FILE", required_unless_present = "simulated")]
     files: Vec<PathBuf>,
@@ -43,6 +44,9 @@ pub struct Args {
     /// Also score this many simulated sessions, which no model has seen
     #[arg(long, value_name = "N", value_parser = Within::<u64>::from(1..=1000))]
     simulated: Option<u64>,
+    /// Also write traces, R² by budget and tuning plots to one HTML file
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -51,6 +55,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<()> {
+        let unwritable = |path: &Path| format!("cannot write the report to {}", path.display());
+        if let Some(path) = &self.report {
+            report::check_destination(path).with_context(|| unwritable(path))?;
+        }
         let plan = Plan::new(Model::open(self.model.as_deref())?);
         let protocol = Protocol {
             unscored: self.score_from - 1,
@@ -58,9 +66,13 @@ impl Args {
             peak_speed: self.peak_speed,
         };
         let options = self.reading.options();
-        let score = |recording: Recording| -> anyhow::Result<Vec<Score>> {
+        let score = |recording: Recording| -> anyhow::Result<(Vec<Score>, Option<String>)> {
             let scores = self.budgets.par_iter().map(|&budget| evaluate(&plan, &recording, budget, protocol));
-            scores.collect::<Result<_, _>>().with_context(|| format!("cannot score {}", recording.name))
+            let scores: Vec<_> = scores
+                .collect::<Result<_, _>>()
+                .with_context(|| format!("cannot score {}", recording.name))?;
+            let section = self.report.is_some().then(|| report::section(&recording, &scores, protocol));
+            Ok((scores, section))
         };
         let simulated = (0..self.simulated.unwrap_or(0)).into_par_iter().map(|seed| {
             let setup = Setup { seed, bin_us: options.bin_us, ..Setup::default() };
@@ -70,8 +82,12 @@ impl Args {
             })
         });
         let read = self.files.par_iter().map(|path| score(recording::open(path, &options)?));
-        let scores: Vec<Score> = read.chain(simulated).collect::<anyhow::Result<Vec<_>>>()?.concat();
+        let (scores, sections): (Vec<_>, Vec<_>) = read.chain(simulated).collect::<anyhow::Result<_>>()?;
+        let (scores, sections): (_, Vec<_>) = (scores.concat(), sections.into_iter().flatten().collect());
         print(&scores, &self.budgets, self.json);
+        if let Some(path) = &self.report {
+            report::write(path, &scores, &sections, protocol).with_context(|| unwritable(path))?;
+        }
         Ok(())
     }
 }

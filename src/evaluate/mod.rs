@@ -2,6 +2,7 @@
 //! decoder, and score its later trials.
 
 mod measures;
+pub mod report;
 
 use std::time::Duration;
 
@@ -58,6 +59,8 @@ pub struct Score {
     pub calibration: Calibration,
     #[serde(skip)]
     pub decoded: Decoded,
+    #[serde(skip)]
+    pub wiener_decoded: Decoded,
 }
 
 /// What the decoder published for each bin of a recording; zeros before it was calibrated.
@@ -94,9 +97,17 @@ pub fn evaluate(
         let decoded = decode(plan, calibration, recording, trials[budget - 1].end, protocol.directions);
         (Measures::of(recording, &trials[protocol.unscored..], &decoded, protocol.directions), decoded)
     };
-    let ((decoder, decoded), (wiener, _)) =
+    let ((decoder, decoded), (wiener, wiener_decoded)) =
         rayon::join(|| run(&calibration), || run(&calibration.linear_only()));
-    Ok(Score { recording: recording.name.clone(), budget, decoder, wiener, calibration, decoded })
+    Ok(Score {
+        recording: recording.name.clone(),
+        budget,
+        decoder,
+        wiener,
+        calibration,
+        decoded,
+        wiener_decoded,
+    })
 }
 
 /// Streams the whole recording, with the calibration live from one bin on.
