@@ -8,10 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from safetensors.numpy import load_file
 
 #: Timings dropped from the start of each series.
 SETTLING = 60
+
+
+@dataclass
+class Session:
+    counts: NDArray[np.uint8]
+    behavior: NDArray[np.float32]
+    #: First bin, go cue, end and direction.
+    trials: NDArray[np.float32]
 
 
 @dataclass
@@ -24,6 +33,13 @@ class Bench:
         words = [os.environ["SPIKELINE_BENCH"], "--folder", self.folder, "--units", units, *["--paper"] * paper]
         words += [word for path in self.recordings for word in ("--recording", path)]
         return json.loads(subprocess.check_output([str(word) for word in (*words, *job)]))
+
+    def session(self, units: int, trials: int) -> Session:
+        """A simulated session in bins of 20 ms."""
+        self.ours(units, False, "session", trials)
+        arrays = load_file(self.folder / "session.safetensors")
+        counts = arrays["counts"].reshape(-1, units).astype(np.uint8)
+        return Session(counts, arrays["behavior"].reshape(-1, 2), arrays["trials"].reshape(-1, 4))
 
 
 def percentiles(microseconds: ArrayLike) -> tuple[float, float]:

@@ -4,10 +4,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import daemon
+import paths
 import step
 from common import Bench
 
-PARTS = {"step": step.steps, "training": step.training}
+PARTS = {"step": step.steps, "training": step.training, "round-trip": daemon.round_trips, "footprint": daemon.footprint, "paths": paths.paths}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("benches/run", description=__doc__)
