@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 TAPS, SLOTS, BLANK = 5, 8, 255
-DIRECTION_WEIGHT, RIVALS = 0.12, 12
+DIRECTION_WEIGHT, RIVALS = 0.15, 12
 
 
 def load(path: Path) -> dict[str, Tensor]:

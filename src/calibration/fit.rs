@@ -16,6 +16,8 @@ use crate::{engine::Plan, model::OUTPUTS, recording::Recording};
 const LEAD_IN_S: f32 = 1.5;
 /// With fewer trials than this, honest ones can look like chance, so doubts are only warnings.
 const ENOUGH_TRIALS: usize = 8;
+/// Shuffled labels seldom pass this, and honest recordings lie well above it (`docs/calibration.md`).
+const LEAST_DISCRIMINATION: f32 = 0.22;
 /// Labels beyond this would overflow single-precision squares.
 const LARGEST_LABEL: f32 = 1e12;
 
@@ -135,8 +137,12 @@ fn judge(
 ) -> Result<Vec<String>, Refusal> {
     let (r2, trials) = (report.cross_validated_r2, report.trials_used.len());
     let mut warnings = Vec::new();
-    // The least that honest trials reach falls as they get fewer.
-    if trials >= ENOUGH_TRIALS && discrimination < 0.3 - 3.0 / trials as f32 || !r2.is_finite() {
+    let least = match trials {
+        ENOUGH_TRIALS.. => LEAST_DISCRIMINATION,
+        6.. => 0.0,
+        _ => f32::MIN,
+    };
+    if discrimination < least || !r2.is_finite() {
         return Err(Refusal::NoBetterThanChance { r2 });
     }
     if let Some(live_r2) = report.live_r2.filter(|live_r2| live_r2 - r2 > 0.15) {

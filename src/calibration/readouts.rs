@@ -50,28 +50,30 @@ impl Readouts {
 
         let ridge = Ridge::new(features.as_ref(), states.as_ref(), folds);
         let unmixing = unmixing(&states);
-        // Tuning ignores the other units. Ridge weights discount the noise that units share.
-        let fits: [&dyn Fn(Option<usize>) -> Mat<f32>; 2] =
-            [&|without| ridge.covariance(without) * &unmixing, &|without| {
-                ridge.fit(without, PENALTY * (units + 20) as f32)
-            }];
+        // Two estimators: one takes the units for independent, and the ridge discounts the noise that they share.
+        let fit = |without: Option<usize>| {
+            let tuning = ridge.covariance(without) * &unmixing;
+            let discounted = ridge.fit(without, PENALTY * (units + 20) as f32) * &unmixing;
+            [unbiased(&tuning, &tuning), unbiased(&tuning, &discounted)]
+        };
+        let (wholes, by_fold) = (fit(None), (0..folds.len()).map(|fold| fit(Some(fold))).collect::<Vec<_>>());
 
         let count = states.nrows();
         let (mut weights, mut columns) = (Mat::zeros(units, 2 * count + 1), Mat::zeros(units, 2 * count));
-        let mut context = Vec::new();
-        for (kind, fit) in fits.into_iter().enumerate() {
-            let by_fold: Vec<Mat<f32>> = (0..folds.len()).map(|fold| fit(Some(fold))).collect();
-            let (whole, held_out) = (fit(None), ridge.predict_folds(by_fold.iter().cloned()));
+        let (mut context, state_energy) = (Vec::new(), &states * states.transpose());
+        for (kind, whole) in wholes.iter().enumerate() {
+            let by_fold = by_fold.iter().map(|fits| &fits[kind]);
+            let held_out = ridge.predict_folds(by_fold.clone());
             let (agreement, energy) = (&held_out * states.transpose(), &held_out * held_out.transpose());
             // A state's x and y share their statistics, or the result would not rotate.
             for part in (0..count).step_by(3).flat_map(|state| [state..state + 2, state + 2..state + 3]) {
                 let trace = |matrix: &Mat<f32>| part.clone().map(|at| matrix[(at, at)]).sum::<f32>();
                 let size = |matrix: &Mat<f32>| matrix.get(.., part.clone()).norm_l2().max(1e-12);
                 let norm = trace(&energy).sqrt().max(1e-12);
-                context.push(trace(&agreement) / norm / states.get(part.clone(), ..).norm_l2().max(1e-12));
-                let fold_size = by_fold.iter().map(size).sum::<f32>() / folds.len() as f32;
+                context.push(trace(&agreement) / norm / trace(&state_energy).sqrt().max(1e-12));
+                let fold_size = by_fold.clone().map(size).sum::<f32>() / folds.len() as f32;
                 let to_unit_variance = fold_size * ((part.len() * rows.len()) as f32).sqrt() / norm;
-                let (whole_size, to_unit_rms) = (size(&whole), ((part.len() * units) as f32).sqrt());
+                let (whole_size, to_unit_rms) = (size(whole), ((part.len() * units) as f32).sqrt());
                 for (state, unit) in part.flat_map(|state| (0..units).map(move |unit| (state, unit))) {
                     let weight = whole[(unit, state)] / whole_size;
                     weights[(unit, kind * count + state)] = weight * to_unit_variance;
@@ -142,6 +144,21 @@ fn unmixing(states: &Mat<f32>) -> Mat<f32> {
         ));
     }
     inverse
+}
+
+/// Recombines each state's three readouts so that each answers to its own column alone, and x and y
+/// equally. Without this, the burst that all units share at a movement's start reads as a direction.
+fn unbiased(tuning: &Mat<f32>, readouts: &Mat<f32>) -> Mat<f32> {
+    let mut result = readouts.clone();
+    for state in (0..tuning.ncols()).step_by(3).map(|first| first..first + 3) {
+        let own = readouts.get(.., state.clone());
+        let answers = tuning.get(.., state.clone()).transpose() * own;
+        let penalty = 0.1 * (answers[(0, 0)] + answers[(1, 1)]) + 1e-12;
+        result
+            .get_mut(.., state)
+            .copy_from(solve_penalised(answers, penalty, own.transpose().to_owned()).transpose());
+    }
+    result
 }
 
 /// How much evidence there is, and how the subject moves.

@@ -15,6 +15,8 @@ pub struct Ridge<'a> {
     features: MatRef<'a, f32>,
     targets: MatRef<'a, f32>,
     folds: &'a [Range<usize>],
+    /// Features by targets, for each fold.
+    covariances: Vec<Mat<f32>>,
     products: Products,
 }
 
@@ -51,15 +53,15 @@ impl<'a> Ridge<'a> {
         } else {
             Products::Dual(times_own_transpose(features.transpose()))
         };
-        Self { features, targets, folds, products }
+        let covariance =
+            |fold: &Range<usize>| features.get(.., fold.clone()) * targets.get(.., fold.clone()).transpose();
+        Self { features, targets, folds, covariances: folds.iter().map(covariance).collect(), products }
     }
 
     /// `[features, targets]`: their summed products over all folds but one.
     pub fn covariance(&self, without: Option<usize>) -> Mat<f32> {
         let mut sum = Mat::zeros(self.features.nrows(), self.targets.nrows());
-        for fold in self.others(without).map(|fold| self.folds[fold].clone()) {
-            sum += self.features.get(.., fold.clone()) * self.targets.get(.., fold).transpose();
-        }
+        self.others(without).for_each(|fold| sum += &self.covariances[fold]);
         sum
     }
 
@@ -99,7 +101,7 @@ impl<'a> Ridge<'a> {
     }
 
     /// `[targets, samples]`: each fold predicted by its own weights, given in the folds' order.
-    pub fn predict_folds(&self, weights: impl IntoIterator<Item = Mat<f32>>) -> Mat<f32> {
+    pub fn predict_folds<'w>(&self, weights: impl IntoIterator<Item = &'w Mat<f32>>) -> Mat<f32> {
         let mut predicted = Mat::zeros(self.targets.nrows(), self.targets.ncols());
         for (fold, weights) in self.folds.iter().zip(weights) {
             predicted

@@ -49,7 +49,7 @@ impl Wiener {
         let try_penalty = |at: usize| {
             let weights: Vec<_> =
                 (0..folds.len()).into_par_iter().map(|fold| ridge.fit(Some(fold), PENALTIES[at])).collect();
-            let predicted = ridge.predict_folds(weights);
+            let predicted = ridge.predict_folds(&weights);
             (at, (&predicted - &targets).norm_l2(), predicted)
         };
         // The error has one valley, so walk down into it.

@@ -12,9 +12,9 @@ use super::{
 
 /// Velocity, acceleration, position, plan, the second harmonic and a slow copy of velocity.
 const VECTORS: usize = 6;
-const MUSCLES: usize = 4;
-/// Speed, its slow copy, holding effort, engagement, preparation, then the muscles.
-const SCALARS: usize = 5 + MUSCLES;
+const MUSCLES: usize = 3;
+/// Speed, its slow copy, holding effort, engagement, preparation, the launch, then the muscles.
+const SCALARS: usize = 6 + MUSCLES;
 const NOISES: usize = 3;
 const SIGNALS: usize = 2 * VECTORS + SCALARS + NOISES;
 const LONGEST_DELAY_S: f32 = 0.55;
@@ -79,16 +79,17 @@ impl Population {
         let load = if style.kind == TaskKind::Isometric { 2.0 } else { 1.0 };
         let vector_sizes =
             [1.0, 0.5, 0.4 * load, 0.55, 0.35, 0.8].map(|most| most * rng.random_range(0.0..1.0f32));
-        let common = log_uniform(rng, 0.15..2.0);
+        let common = log_uniform(rng, 0.25..2.5);
         let scalar = |at: usize| {
             let [mean, spread] = match at {
                 0 => [0.8 * common, 0.8],
                 1 => [0.5 * common, 0.6],
                 2 => [0.12 * load * common, 0.2],
                 3 | 4 => [0.1 * common, 0.3],
-                5..SCALARS => [0.0, 0.6],
-                SCALARS => [0.22 * common, 0.12],
-                _ => [0.0, 0.3],
+                5 => [0.9 * common, 0.6 * common.sqrt()],
+                6..SCALARS => [0.0, 0.9],
+                SCALARS => [0.25 * common, 0.15],
+                _ => [0.0, 0.4],
             };
             [mean * rng.random_range(0.0..1.0), spread * rng.random_range(0.1..1.0)]
         };
@@ -204,7 +205,8 @@ impl Cortex {
         ];
         let muscles =
             population.muscles.map(|[moving, holding]| (velocity * moving + position * holding).re.max(0.0));
-        let scalars = [speed, self.slow_speed, position.norm(), self.engaged, intent.plan.norm()];
+        let scalars =
+            [speed, self.slow_speed, position.norm(), self.engaged, intent.plan.norm(), intent.launch];
         let signals = vectors
             .iter()
             .flat_map(|vector| [vector.re, vector.im])

@@ -22,6 +22,8 @@ pub struct Intent {
     pub plan: Vector,
     /// 1 from the reaction to the go cue until the trial ends.
     pub engaged: f32,
+    /// A burst, the same for all directions, as the first stroke after the go cue sets off.
+    pub launch: f32,
 }
 
 struct Stroke {
@@ -65,6 +67,8 @@ pub struct Subject {
     vigour: f32,
     slip: [f32; 2],
     plan: Vector,
+    /// Since the first stroke after the last go cue; negative until that stroke.
+    launched_s: f32,
 }
 
 impl Subject {
@@ -84,6 +88,7 @@ impl Subject {
             vigour: 0.0,
             slip: [0.0; 2],
             plan: ZERO,
+            launched_s: -1.0,
         }
     }
 
@@ -92,6 +97,7 @@ impl Subject {
         let tick_s = self.tick_s;
         if task.phase != self.phase {
             (self.phase, self.in_phase_s) = (task.phase, 0.0);
+            self.launched_s = -1.0;
             self.decide_in_s = style.reaction_s * log_uniform(rng, 0.75..1.4) - MOTOR_DELAY_S;
         }
         self.in_phase_s += tick_s;
@@ -136,7 +142,15 @@ impl Subject {
         let aim = task.target - position;
         self.plan += (if planning { aim / aim.norm().max(0.5) } else { ZERO } - self.plan) * tick_s / 0.12;
         let engaged = f32::from(task.phase == Phase::Go && reacted);
-        let intent = Intent { velocity: driven / peak + tremor, position, plan: self.plan, engaged };
+        if task.phase == Phase::Go
+            && (self.launched_s >= 0.0
+                || self.strokes.last().is_some_and(|stroke| stroke.age_s < self.in_phase_s))
+        {
+            self.launched_s = self.launched_s.max(0.0) + tick_s;
+        }
+        let rise = self.launched_s.max(0.0) / (0.3 * style.stroke_s.min(0.6));
+        let launch = (rise * (1.0 - rise).exp()).powi(2);
+        let intent = Intent { velocity: driven / peak + tremor, position, plan: self.plan, engaged, launch };
         (intent, hand + Vector::new(self.slip[0], self.slip[1]) * style.motor_noise * hand.norm())
     }
 

@@ -77,7 +77,7 @@ impl Draw {
             Survey::new(session, chosen, &sample(rng, session.units, dropped).into_vec(), false).screen;
         let units = Some(screen.kept.len()).filter(|&units| units > 0)?;
 
-        let turn = match recipe.augment {
+        let turn = match rng.random_bool(recipe.turned) {
             true => Turn { flip: if rng.random() { -1.0 } else { 1.0 }, angle: rng.random_range(0.0..TAU) },
             false => Turn { flip: 1.0, angle: 0.0 },
         };

@@ -7,7 +7,7 @@ use burn::tensor::{Tensor, activation::log_softmax};
 use super::draw::Target;
 use crate::model::{OUTPUTS, layers::tensor};
 
-const DIRECTION_WEIGHT: f32 = 0.12;
+const DIRECTION_WEIGHT: f32 = 0.15;
 /// The true direction competes with these many, evenly spaced from it.
 const RIVALS: usize = 12;
 

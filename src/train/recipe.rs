@@ -18,8 +18,10 @@ pub struct Recipe {
     pub pooled_units: usize,
     /// The share of draws that come from the simulator.
     pub simulated: f64,
-    /// Rotate and reflect the labels, and stretch and join the recordings.
-    pub augment: bool,
+    /// The share of draws whose labels are rotated and reflected.
+    pub turned: f64,
+    /// Also play the recordings faster, slower, and without their gaps.
+    pub vary: bool,
     pub learning_rate: f64,
     pub weight_decay: f32,
     /// Orthogonalise the updates of the hidden matrices.
@@ -39,7 +41,8 @@ impl Recipe {
             unit_share: 0.9..=0.9,
             pooled_units: usize::MAX,
             simulated: 0.0,
-            augment: false,
+            turned: 0.0,
+            vary: false,
             learning_rate: 3e-4,
             weight_decay: 0.01,
             muon: false,
@@ -56,9 +59,10 @@ impl Recipe {
             windows: 4,
             window_bins: 40,
             unit_share: 0.5..=1.0,
-            pooled_units: 48,
+            pooled_units: 24,
             simulated: 0.5,
-            augment: true,
+            turned: 0.3,
+            vary: true,
             learning_rate: 3e-3,
             weight_decay: 0.05,
             muon: true,
@@ -68,12 +72,12 @@ impl Recipe {
 
     /// The `small` preset from a trained model.
     pub fn fine_tune() -> Self {
-        Self { steps: 3000, simulated: 0.25, learning_rate: 1e-3, ..Self::small() }
+        Self { steps: 3000, simulated: 0.17, learning_rate: 1e-3, ..Self::small() }
     }
 
     /// The `small` preset for any animal and bin width: the bundled model.
     pub fn general() -> Self {
-        Self { steps: 30_000, simulated: 0.7, learning_rate: 2e-3, ..Self::small() }
+        Self { steps: 30_000, simulated: 0.75, turned: 1.0, learning_rate: 2.5e-3, ..Self::small() }
     }
 
     /// A linear warm-up, then a cosine down to nothing.

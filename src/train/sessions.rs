@@ -27,7 +27,7 @@ pub fn pool<'a>(
     let session = |(at, seed): (usize, u64)| {
         let rng = &mut StdRng::seed_from_u64(!seed);
         match sources.choose(rng).filter(|_| at >= simulated) {
-            Some(source) if recipe.augment => varied(source, bin_us, rng),
+            Some(source) if recipe.vary => varied(source, bin_us, rng),
             Some(source) => Cow::Borrowed(source),
             None => {
                 let setup =
