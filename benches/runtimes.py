@@ -46,6 +46,9 @@ def open_vino(path: Path, precision: str) -> Stepper:
     manager.register_pass(MakeStateful(list(zip(model.get_parameters()[1:], model.get_results()[1:], strict=True))))
     manager.run_passes(model)
     settings = {"INFERENCE_NUM_THREADS": 1, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision}
+    if precision == "f32":
+        # Compiling the small network crashes with these fused kernels on.
+        settings["SNIPPETS_MODE"] = "DISABLE"
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     source, target = request.get_input_tensor(0).data, request.get_output_tensor(0)
 

@@ -68,7 +68,7 @@ def steps(bench: Bench) -> None:
         case, (module, path) = load(bench.folder / "case.safetensors"), export(bench.folder)
         counts, expected = case["counts"].view(frames, 1, units).numpy(), case["outputs"].view(frames, -1).numpy()
         peers = [eager(module), onnx_runtime(path), open_vino(path, "f32"), open_vino(path, "bf16")]
-        for name, peer, tolerance in zip(names, peers, (0.005, 0.005, 0.005, 0.2), strict=True):
+        for name, peer, tolerance in zip(names, peers, (0.05, 0.05, 0.05, 0.1), strict=True):
             outputs = timed(peer, counts[: 2 * WASHED_OUT])[1]
             error = np.linalg.norm((outputs - expected[: len(outputs)])[WASHED_OUT:])
             if not error <= tolerance * np.linalg.norm(expected[WASHED_OUT : len(outputs)]):

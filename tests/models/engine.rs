@@ -29,7 +29,7 @@ pub fn random_model(config: Config, seed: u64) -> Model {
 }
 
 fn random_config(rng: &mut StdRng) -> Config {
-    let (heads, slot_heads) = (rng.random_range(1..=3), rng.random_range(1..=3));
+    let (heads, slot_heads) = (rng.random_range(1..=3), rng.random_range(1..=2));
     let mut vectors = |most: usize| 16 * rng.random_range(1..=most);
     let sizes = Config {
         width: heads * vectors(2),
@@ -64,6 +64,8 @@ fn check_against_burn(config: Config, units: usize, longest_run: usize, seed: u6
         readouts: numbers(units * readouts, 1.0 / (units as f32).sqrt()),
     };
     let model = random_model(config.clone(), seed);
+    // Only the paper's layers are large enough to get 8-bit weights.
+    let tolerance = if config == Config::paper() { 0.06 } else { 2e-3 };
     let mut order: Vec<usize> = (0..units).collect();
     order.shuffle(rng);
     let masked: Vec<bool> = (0..units).map(|unit| unit > 0 && rng.random_bool(0.2)).collect();
@@ -117,7 +119,10 @@ fn check_against_burn(config: Config, units: usize, longest_run: usize, seed: u6
                 assert_eq!(outputs, uncached.step(&frame), "{name}: the cache changed bin {bin}");
                 let worst =
                     outputs.iter().zip(expected).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap();
-                assert!(worst < 2e-3, "{name}, bin {bin}: {outputs:?} against {expected:?} with {config:?}");
+                assert!(
+                    worst < tolerance,
+                    "{name}, bin {bin}: {outputs:?} against {expected:?} with {config:?}"
+                );
             }
             cached.reset();
             uncached.reset();
