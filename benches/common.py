@@ -30,7 +30,14 @@ class Bench:
 
     def ours(self, units: int, paper: bool, *job: object) -> Any:
         """Runs a job of ours.rs."""
-        words = [os.environ["SPIKELINE_BENCH"], "--folder", self.folder, "--units", units, *["--paper"] * paper]
+        words = [
+            os.environ["SPIKELINE_BENCH"],
+            "--folder",
+            self.folder,
+            "--units",
+            units,
+            *["--paper"] * paper,
+        ]
         words += [word for path in self.recordings for word in ("--recording", path)]
         return json.loads(subprocess.check_output([str(word) for word in (*words, *job)]))
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import zmq
 from common import Bench, Session, heading, pair, percentiles, ratios, row
+
 from spikeline import wire_pb2 as wire
 
 BIN_S = 0.02
@@ -73,7 +74,9 @@ class Server:
         return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
     def megabytes(self, field: str) -> float:
-        return int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+        return (
+            int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+        )
 
 
 @contextmanager
@@ -84,7 +87,9 @@ def started(command: list[Any], state: str | None = None) -> Iterator[Server]:
         listener.close()
     with tempfile.TemporaryDirectory() as fresh, zmq.Context() as context:
         flags = ["--inputs", f"tcp://{inputs}", "--predictions", f"tcp://{predictions}", "--http", http]
-        process = subprocess.Popen([*command, *flags, "--state-dir", state or fresh], stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [*command, *flags, "--state-dir", state or fresh], stderr=subprocess.DEVNULL
+        )
         push, sub = context.socket(zmq.PUSH), context.socket(zmq.SUB)
         try:
             push.reconnect_ivl = sub.reconnect_ivl = 2
@@ -129,7 +134,9 @@ def round_trips(bench: Bench) -> None:
     session = bench.session(96, 100)
     bench.ours(96, False, "step", 100, 0)
     onnx = export(bench.folder)[1]
-    heading("Round trip at 50 Hz, 96 units, p50 / p99 in µs", "Beside", "spikeline", "Peer", "Peer ÷ spikeline")
+    heading(
+        "Round trip at 50 Hz, 96 units, p50 / p99 in µs", "Beside", "spikeline", "Peer", "Peer ÷ spikeline"
+    )
     with ExitStack() as stack:
         daemon = stack.enter_context(calibrated(session))
         for name, flags in (("pyzmq echo", []), ("pyzmq and ONNX Runtime", ["--onnx", onnx])):
@@ -143,7 +150,12 @@ def round_trips(bench: Bench) -> None:
         (busy,) = in_turn([daemon], session)
         if operator.poll() is not None:
             raise SystemExit("the operator's requests failed")
-        row("itself when quiet, while calibrating and being scraped", pair(busy), pair(quiet), ratios(quiet, busy))
+        row(
+            "itself when quiet, while calibrating and being scraped",
+            pair(busy),
+            pair(quiet),
+            ratios(quiet, busy),
+        )
 
 
 def footprint(bench: Bench) -> None:
@@ -165,7 +177,10 @@ def footprint(bench: Bench) -> None:
         for _ in range(5):
             start = time.monotonic()
             with started([os.environ["SPIKELINE"], "serve"], state) as daemon:
-                while not (daemon.sub.poll(2) and wire.Prediction.FromString(daemon.sub.recv()).status == wire.STATUS_OK):
+                while not (
+                    daemon.sub.poll(2)
+                    and wire.Prediction.FromString(daemon.sub.recv()).status == wire.STATUS_OK
+                ):
                     if time.monotonic() - start > 15:
                         raise SystemExit("the restarted daemon did not decode")
                     daemon.seq += 1

@@ -118,12 +118,17 @@ class Step(Layers):
         if self.has_shortcut:
             past = torch.cat([torch.addmm(self.offset, counts, self.readouts), state[-1]])
             averaged = (self.averages @ past).view(1, -1)
-            token = token + torch.addmm(self.population_bias, averaged, self.w["population.shortcut.projection.weight"])
+            token = token + torch.addmm(
+                self.population_bias, averaged, self.w["population.shortcut.projection.weight"]
+            )
         for layer, bias in enumerate(self.biases):
             name = f"layers.{layer}"
             joined = self.linear(f"{name}.joined", self.norm(f"{name}.attention_norm", token))
             query, key, value = joined.view(3 * len(bias), 1, -1).chunk(3)
-            keys, values = torch.cat([key, state[1 + 2 * layer]], 1), torch.cat([value, state[2 + 2 * layer]], 1)
+            keys, values = (
+                torch.cat([key, state[1 + 2 * layer]], 1),
+                torch.cat([value, state[2 + 2 * layer]], 1),
+            )
             attended = (query @ keys.transpose(1, 2) + bias).softmax(2) @ values
             token = self.after_attention(name, token, attended.view(1, -1))
             after += [keys[:, :-1], values[:, :-1]]
@@ -138,7 +143,9 @@ class Trainee(Layers):
     def tokens(self, draw: dict[str, Tensor], windows: int, bins: int) -> Tensor:
         means, name = draw["means"], "population.identity"
         units, profiles = len(means), draw["profiles"].view(len(means), -1)
-        signatures = self.linear(f"{name}.signature", draw["signatures"].view(-1, self.config["signature_points"]))
+        signatures = self.linear(
+            f"{name}.signature", draw["signatures"].view(-1, self.config["signature_points"])
+        )
         activity = signatures.relu().view(-1, units, signatures.shape[1]).mean(0)
         gain, shift = self.mlp(f"{name}.film", profiles, relu=True).chunk(2, 1)
         hidden = self.linear(f"{name}.input", torch.cat([activity * (1 + gain) + shift, profiles], 1)).relu()
@@ -158,7 +165,9 @@ class Trainee(Layers):
         signals = functional.pad(signals, (0, channels - signals.shape[2]))
         banded = torch.cat([functional.pad(averages.flip(1), (at, bins - 1 - at)) for at in range(bins)])
         context = self.linear(f"{name}.context", profiles[:1, -len(self.w[f"{name}.context.weight"]) :])
-        return tokens + context + self.linear(f"{name}.projection", (banded @ signals).view(windows * bins, -1))
+        return (
+            tokens + context + self.linear(f"{name}.projection", (banded @ signals).view(windows * bins, -1))
+        )
 
     def forward(self, draws: list[dict[str, Tensor]], windows: int) -> Tensor:
         targets = torch.cat([draw["targets"] for draw in draws]).view(-1, 5)
@@ -169,7 +178,9 @@ class Trainee(Layers):
             name = f"layers.{layer}"
             normed = self.norm(f"{name}.attention_norm", token)
             query, key, value = (
-                self.linear(f"{name}.{role}", normed).view(len(draws) * windows, bins, heads, -1).transpose(1, 2)
+                self.linear(f"{name}.{role}", normed)
+                .view(len(draws) * windows, bins, heads, -1)
+                .transpose(1, 2)
                 for role in ("query", "key", "value")
             )
             bias = -self.w[f"{name}.log_slopes"].exp().view(heads, 1, 1) * ages

@@ -43,9 +43,15 @@ def open_vino(path: Path, precision: str) -> Stepper:
     model = core.read_model(path)
     # The caches stay inside the runtime, which is its fastest way.
     manager = Manager()
-    manager.register_pass(MakeStateful(list(zip(model.get_parameters()[1:], model.get_results()[1:], strict=True))))
+    manager.register_pass(
+        MakeStateful(list(zip(model.get_parameters()[1:], model.get_results()[1:], strict=True)))
+    )
     manager.run_passes(model)
-    settings = {"INFERENCE_NUM_THREADS": 1, "PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision}
+    settings = {
+        "INFERENCE_NUM_THREADS": 1,
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": precision,
+    }
     if precision == "f32":
         # Compiling the small network crashes with these fused kernels on.
         settings["SNIPPETS_MODE"] = "DISABLE"

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import zmq
 from runtimes import onnx_runtime
+
 from spikeline import wire_pb2 as wire
 
 
@@ -17,7 +18,9 @@ def serve(inputs: str, predictions: str, onnx: Path | None) -> None:
     pull, pub = context.socket(zmq.PULL), context.socket(zmq.PUB)
     pull.bind(inputs)
     pub.bind(predictions)
-    idle, ok = (wire.Prediction(status=status).SerializeToString() for status in (wire.STATUS_IDLE, wire.STATUS_OK))
+    idle, ok = (
+        wire.Prediction(status=status).SerializeToString() for status in (wire.STATUS_IDLE, wire.STATUS_OK)
+    )
     while not pull.poll(100):
         pub.send(idle)
     while step is None:
@@ -26,7 +29,9 @@ def serve(inputs: str, predictions: str, onnx: Path | None) -> None:
     while True:
         frame = wire.Input.FromString(pull.recv()).frame
         outputs = step(np.array([frame.counts], np.float32))
-        pub.send(wire.Prediction(seq=frame.seq, status=wire.STATUS_OK, values=outputs[0, :2]).SerializeToString())
+        pub.send(
+            wire.Prediction(seq=frame.seq, status=wire.STATUS_OK, values=outputs[0, :2]).SerializeToString()
+        )
 
 
 def operate(url: str) -> None:

@@ -66,7 +66,10 @@ def steps(bench: Bench) -> None:
     for paper, units, frames, paced, novel in CASES:
         ours = bench.ours(units, paper, "step", frames, PACED_FRAMES * paced, *["--novel"] * novel)
         case, (module, path) = load(bench.folder / "case.safetensors"), export(bench.folder)
-        counts, expected = case["counts"].view(frames, 1, units).numpy(), case["outputs"].view(frames, -1).numpy()
+        counts, expected = (
+            case["counts"].view(frames, 1, units).numpy(),
+            case["outputs"].view(frames, -1).numpy(),
+        )
         peers = [eager(module), onnx_runtime(path), open_vino(path, "f32"), open_vino(path, "bf16")]
         for name, peer, tolerance in zip(names, peers, (0.05, 0.05, 0.05, 0.1), strict=True):
             outputs = timed(peer, counts[: 2 * WASHED_OUT])[1]
