@@ -1,0 +1,13 @@
+//! The real binary over real sockets on loopback, and the decoder inside it.
+
+mod calibrating;
+mod commands;
+mod decoder;
+mod faults;
+mod frames;
+mod harness;
+mod output;
+mod peers;
+mod security;
+mod sources;
+mod storage;
