@@ -1,4 +1,4 @@
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf};
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -102,7 +102,7 @@ fn describe(Endpoints { inputs, predictions, http }: &Endpoints) -> String {
 }
 
 /// Logs to standard error from a thread of its own, dropping lines rather than waiting.
-pub fn start_logging(default_level: &str) -> WorkerGuard {
+pub fn start_logging(default_level: &str) -> Logging {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(1024).finish(std::io::stderr());
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_level));
     let colour = std::io::stderr().is_terminal();
@@ -114,5 +114,17 @@ pub fn start_logging(default_level: &str) -> WorkerGuard {
         .init();
     // The default hook writes to standard error itself, and would wait for it.
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
-    guard
+    Logging(Some(guard))
+}
+
+/// Flushes the log when dropped, unless its pipe is stuck.
+pub struct Logging(Option<WorkerGuard>);
+
+impl Drop for Logging {
+    fn drop(&mut self) {
+        // A guard that cannot flush complains on standard output, which may be stuck too.
+        let (guard, (flushing, flushed)) = (self.0.take(), crossbeam_channel::bounded::<()>(0));
+        std::thread::spawn(move || drop((guard, flushing)));
+        let _ = flushed.recv_timeout(Duration::from_secs(1));
+    }
 }

@@ -7,6 +7,8 @@ use std::{
     path::Path,
 };
 
+pub const TEMPORARY: &str = ".spikeline-unfinished-";
+
 pub fn create_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -19,7 +21,7 @@ pub fn create(path: &Path) -> io::Result<File> {
 }
 
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
+    let mut file = tempfile::NamedTempFile::with_prefix_in(TEMPORARY, parent(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;

@@ -155,8 +155,13 @@ impl Store {
                 Err(TryLockError::WouldBlock) => bail!("another daemon is using it"),
                 locked => locked?,
             }
-            // Only a crash leaves anything here.
-            let _ = fs::remove_dir_all(directory.join("uploads"));
+            // Only a crash leaves temporary files behind.
+            let folders = ["", "calibrations", "uploads"].map(|folder| fs::read_dir(directory.join(folder)));
+            for entry in folders.into_iter().flatten().flatten().flatten() {
+                if entry.file_name().to_string_lossy().starts_with(files::TEMPORARY) {
+                    let _ = fs::remove_file(entry.path());
+                }
+            }
             let names =
                 fs::read_dir(directory.join("calibrations"))?.flatten().map(|entry| entry.file_name());
             let ids = names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse::<u32>().ok());
@@ -194,7 +199,7 @@ impl Store {
 
     pub fn upload_file(&self) -> io::Result<tempfile::NamedTempFile> {
         files::create_directory(&self.directory.join("uploads"))?;
-        tempfile::NamedTempFile::new_in(self.directory.join("uploads"))
+        tempfile::NamedTempFile::with_prefix_in(files::TEMPORARY, self.directory.join("uploads"))
     }
 
     fn path_of(&self, id: u64) -> PathBuf {

@@ -104,6 +104,8 @@ impl Socket {
             Role::Publish(queue) => {
                 // The kernel would otherwise hold many minutes of old predictions for a stalled subscriber.
                 (options.send_hwm, options.send_buffer_size) = (queue, Some(8 << 10));
+                // And it hangs up, dropping what is left, on one that takes nothing for a second.
+                options.tcp_user_timeout = Some(second);
                 SocketType::Pub
             }
             Role::Push => SocketType::Push,

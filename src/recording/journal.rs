@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     io::{self, BufReader, BufWriter, Read},
+    os::unix::fs::FileExt,
     path::Path,
 };
 
@@ -135,8 +136,12 @@ impl Reader {
             .with_record_length_limit(MAX_RECORD_BYTES)
             .with_validate_chunk_crcs(true)
             .with_validate_data_section_crc(true);
-        let (file, mcap) = (BufReader::new(File::open(path)?), LinearReader::new_with_options(options));
-        let mut records = Records { file, mcap, topics: BTreeMap::new(), peeked: None, ended: false };
+        let (file, mut tail) = (File::open(path)?, [0; 8]);
+        let finished =
+            file.read_exact_at(&mut tail, file.metadata()?.len().saturating_sub(8)).is_ok() && tail == MAGIC;
+        let (file, mcap) = (BufReader::new(file), LinearReader::new_with_options(options));
+        let mut records =
+            Records { file, mcap, topics: BTreeMap::new(), peeked: None, finished, ended: false };
         match records.next()? {
             Some(Item::Header(header)) if header.bin_us > 0 => Ok(Self { records, header }),
             _ => Err(JournalError::Foreign),
@@ -170,7 +175,16 @@ impl Iterator for Reader {
     type Item = Result<(u64, Entry), JournalError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.entry().inspect_err(|_| self.records.ended = true).transpose()
+        let entry = self.entry();
+        self.records.ended |= entry.is_err();
+        // After a loss of power, the last message can be torn, with zeros where the rest was never written.
+        if entry.is_err()
+            && !self.records.finished
+            && self.records.file.by_ref().bytes().all(|byte| matches!(byte, Ok(0)))
+        {
+            return None;
+        }
+        entry.transpose()
     }
 }
 
@@ -184,6 +198,8 @@ struct Records {
     mcap: LinearReader,
     topics: BTreeMap<u16, Topic>,
     peeked: Option<Item>,
+    /// The file was closed in good order, so a record that runs past its end is damaged, not cut off.
+    finished: bool,
     ended: bool,
 }
 
@@ -201,7 +217,8 @@ impl Records {
     fn next(&mut self) -> Result<Option<Item>, JournalError> {
         while self.peeked.is_none() && !self.ended {
             match self.mcap.next_event() {
-                None | Some(Err(McapError::UnexpectedEof)) => self.ended = true,
+                None => self.ended = true,
+                Some(Err(McapError::UnexpectedEof)) if !self.finished => self.ended = true,
                 Some(event) => match event? {
                     LinearReadEvent::ReadRequest(wanted) => {
                         let read = self.file.read(self.mcap.insert(wanted))?;

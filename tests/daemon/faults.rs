@@ -46,7 +46,7 @@ fn a_low_or_unwritable_disk_is_announced_and_delays_no_frame() {
 #[test]
 fn a_blocked_log_blocks_nothing() {
     let (_unread, mut log) = std::io::pipe().unwrap();
-    // A pipe holds 16 pages, and small writes fill whatever size they have.
+
     rustix::fs::fcntl_setfl(&log, rustix::fs::OFlags::NONBLOCK).unwrap();
     while log.write(&[b'\n'; 64]).is_ok() {}
     rustix::fs::fcntl_setfl(&log, rustix::fs::OFlags::empty()).unwrap();

@@ -73,12 +73,9 @@ fn a_stalled_subscriber_costs_neither_memory_nor_the_healthy_ones_predictions() 
     play(10_000..40_000);
     assert!(server.megabytes("VmRSS") <= before + 4);
 
-    // What it can still read lay in its own kernel's buffer, but for the daemon's short queue.
-    let old = std::iter::from_fn(|| stalled.receive()).map(|bytes| Prediction::decode(&bytes[..]).unwrap());
-    assert!(
-        old.take_while(|prediction| (prediction.status(), prediction.seq) != (Status::Idle, 39_999)).count()
-            < 10_000
-    );
+    // It is cut off, and can read only what lay in its own kernel's buffer.
+    eventually(|| (server.status().dropped_peers > 0).then_some(()));
+    assert!(std::iter::from_fn(|| stalled.receive()).count() < 10_000);
 }
 
 #[test]

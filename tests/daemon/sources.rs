@@ -9,7 +9,7 @@ use spikeline::{
     daemon::LiveFeed,
     wire::{Behavior, Frame, Input, input::Kind},
 };
-use zeromq::{PubSocket, RepSocket, Socket, SocketRecv, SocketSend, ZmqMessage};
+use zeromq::{PubSocket, PushSocket, RepSocket, Socket, SocketRecv, SocketSend, ZmqMessage};
 
 use crate::harness::*;
 
@@ -18,7 +18,7 @@ async fn frames_can_come_from_a_publisher_and_labels_from_elsewhere() {
     let mut publisher = PubSocket::new();
     let endpoint = publisher.bind("tcp://127.0.0.1:0").await.unwrap();
     let server = Server::start(&format!("subscribe = '{endpoint}'"));
-    let rig = server.rig();
+
     for seq in 1.. {
         let frame = Frame { seq, counts: vec![1; 5], ..Frame::default() };
         publisher.send(Input { kind: Some(Kind::Frame(frame)) }.encode_to_vec().into()).await.unwrap();
@@ -28,8 +28,10 @@ async fn frames_can_come_from_a_publisher_and_labels_from_elsewhere() {
         }
         assert!(seq < 3000, "no frame arrived");
     }
-    let seq = rig.answer().unwrap().seq;
-    rig.send(Kind::Behavior(Behavior { seq, values: vec![1.0, 2.0], stream_id: 0 })).unwrap();
+    let label = Behavior { seq: server.status().stream.unwrap().seq, values: vec![1.0, 2.0], stream_id: 0 };
+    let mut task = PushSocket::new();
+    task.connect(&server.endpoints.inputs).await.unwrap();
+    task.send(Input { kind: Some(Kind::Behavior(label)) }.encode_to_vec().into()).await.unwrap();
     eventually(|| (server.status().counters.labels == 1).then_some(()));
 }
 

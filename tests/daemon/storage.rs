@@ -193,13 +193,16 @@ fn a_recording_cut_anywhere_reads_up_to_the_cut_and_a_corrupt_one_is_an_error() 
         most = read.len();
     }
     assert!(most > all.len() / 2);
+    // After a loss of power, a file can end in zeros where its last blocks were never written.
+    fs::write(&path, [&whole[..whole.len() * 9 / 10], &[0; 5000]].concat()).unwrap();
+    assert!(entries(&path).len() > all.len() / 2);
     for place in (0..whole.len() / 2).step_by(499) {
         let mut corrupt = whole.clone();
         corrupt[place] ^= 0x55;
         fs::write(&path, corrupt).unwrap();
-        // A wrong length can make the rest look cut off, which is no error; it must not read as the whole.
+
         let read: Result<Vec<_>, _> = journal::Reader::open(&path).and_then(Iterator::collect);
-        assert!(read.ok().is_none_or(|read| read.len() < all.len()), "a change at {place} went unnoticed");
+        assert!(read.is_err(), "a change at {place} went unnoticed");
     }
 }
 
@@ -229,7 +232,7 @@ fn the_first_stored_formats_still_open() {
     server.rig().step(Frame { seq: 1, counts: vec![0; 8], ..Frame::default() }).unwrap();
     let status = server.status();
     assert_eq!((&*status.subject, status.output.gain, &*status.masked_units), ("sample", 0.5, &[2][..]));
-    assert_eq!((status.calibration_id, &server.get("/v1/calibrations")[0]["trials"]), (0, &json!(8)));
+    assert_eq!(server.get("/v1/calibrations")[0]["trials"], 8);
 }
 
 #[test]

@@ -53,7 +53,7 @@ def keys(tmp_path):
 
 def socket(context, kind, options):
     made = context.socket(kind)
-    for name, value in {"rcvtimeo": 30_000, **options}.items():
+    for name, value in {"rcvtimeo": 30_000, "linger": 0, **options}.items():
         setattr(made, name, value)
     return made
 
