@@ -86,6 +86,7 @@ impl Daemon {
     }
 
     pub fn start(config: Config) -> Result<Self> {
+        scheduling::return_freed_memory();
         // An error means that the program has set up a pool of its own.
         let step_back = |_| scheduling::step_back(scheduling::COMPUTING);
         let _ = rayon::ThreadPoolBuilder::new().start_handler(step_back).build_global();

@@ -1,4 +1,4 @@
-//! Who gets the processor: the decoding thread first.
+//! Who gets the processor, which is the decoding thread first, and how memory is held.
 
 use std::io;
 
@@ -16,6 +16,16 @@ pub fn step_back(niceness: i32) {
     // Neither needs a privilege, and decoding works without them. A batch thread does not preempt on waking.
     let _ = set_policy(libc::SCHED_BATCH, 0);
     let _ = rustix::process::nice(niceness);
+}
+
+/// Left to itself, glibc keeps a calibration's tens of megabytes for each thread that has ever computed one.
+pub fn return_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointers. Setting a threshold also stops glibc from raising it.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
+    }
 }
 
 fn set_policy(policy: i32, sched_priority: i32) -> io::Result<()> {

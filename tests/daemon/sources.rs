@@ -32,7 +32,9 @@ async fn frames_can_come_from_a_publisher_and_labels_from_elsewhere() {
     let mut task = PushSocket::new();
     task.connect(&server.endpoints.inputs).await.unwrap();
     task.send(Input { kind: Some(Kind::Behavior(label)) }.encode_to_vec().into()).await.unwrap();
-    eventually(|| (server.status().counters.labels == 1).then_some(()));
+    // The sender's tasks need this thread, so the waiting is done on another.
+    let labelled = move || eventually(|| (server.status().counters.labels == 1).then_some(()));
+    tokio::task::spawn_blocking(labelled).await.unwrap();
 }
 
 /// Stands in for the ZMQ Interface plugin at 30 kHz, where a 20 ms bin is 600 samples.

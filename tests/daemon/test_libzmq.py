@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import time
-import tomllib
 
 import pytest
+import tomllib
 import zmq
 
 SPIKELINE = os.environ.get("SPIKELINE", "target/release/spikeline")
@@ -29,7 +29,14 @@ def serve(tmp_path):
     started = []
 
     def start(*flags):
-        anywhere = ["--inputs", "tcp://127.0.0.1:0", "--predictions", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0"]
+        anywhere = [
+            "--inputs",
+            "tcp://127.0.0.1:0",
+            "--predictions",
+            "tcp://127.0.0.1:0",
+            "--http",
+            "127.0.0.1:0",
+        ]
         command = [SPIKELINE, "serve", "--json", "--state-dir", tmp_path / "state", *anywhere, *flags]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE))
         return json.loads(started[-1].stdout.readline())
@@ -76,7 +83,10 @@ def answer(sub):
 def test_curve_admits_only_the_listed_keys(context, serve, keys, tmp_path):
     endpoints = serve("--keys", tmp_path / "daemon.toml")
     public, secret = zmq.curve_keypair()
-    strangers = [rig(context, endpoints), rig(context, endpoints, **keys | {"curve_publickey": public, "curve_secretkey": secret})]
+    strangers = [
+        rig(context, endpoints),
+        rig(context, endpoints, **keys | {"curve_publickey": public, "curve_secretkey": secret}),
+    ]
     push, sub = rig(context, endpoints, **keys)
     for intruder, _ in strangers:
         if intruder.poll(0, zmq.POLLOUT):
