@@ -213,6 +213,8 @@ impl Decoding {
         let window = self.pace.window().filter(|window| now < window.end);
         let due = window.as_ref().is_some_and(|window| window.start <= now);
         if due && !std::mem::replace(&mut self.warm, true) {
+            // Grows the heap now, if it must, and not in the middle of the answer.
+            std::hint::black_box(vec![1u8; 16 << 10]);
             self.core.decoder.warm();
         }
         if due || self.busy_poll {

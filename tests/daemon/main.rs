@@ -3,6 +3,7 @@
 mod calibrating;
 mod commands;
 mod decoder;
+mod demo;
 mod faults;
 mod frames;
 mod harness;
