@@ -15,7 +15,7 @@ mod http;
 mod keys;
 mod metrics;
 mod monitor;
-mod open_ephys;
+pub mod open_ephys;
 mod operator;
 mod pace;
 mod recorder;

@@ -90,12 +90,7 @@ impl OpenEphys {
                 message = events.receive() => message?,
                 () = frames.closed() => return Ok(()),
             };
-            match serde_json::from_slice(message.part_slice(1).unwrap_or_default()) {
-                Ok(header) => binner.take(header),
-                Err(_) => {
-                    binner.complain("a message is not in the format of ZMQ Interface 0.3 or later".into())
-                }
-            }
+            binner.hear(message.part_slice(1).unwrap_or_default());
             while let Some(frame) = binner.finished() {
                 if frames.send(frame).await.is_err() {
                     return Ok(());
@@ -144,7 +139,7 @@ struct Content {
     sample_rate: Option<f64>,
 }
 
-struct Binner {
+pub struct Binner {
     source: OpenEphys,
     positions: HashMap<String, usize>,
     units: usize,
@@ -161,7 +156,7 @@ struct Binner {
 }
 
 impl Binner {
-    fn new(source: OpenEphys, bin_us: u32) -> Self {
+    pub fn new(source: OpenEphys, bin_us: u32) -> Self {
         let (positions, units, (open, complaints)) = (source.positions(), source.units(), Default::default());
         let (last_message, open_seq, bin_us) = (None, None, bin_us.into());
         Self {
@@ -175,6 +170,14 @@ impl Binner {
             whole_from: 0,
             settled_us: 0,
             complaints,
+        }
+    }
+
+    /// Takes the JSON header of one of the plugin's messages.
+    pub fn hear(&mut self, header: &[u8]) {
+        match serde_json::from_slice(header) {
+            Ok(header) => self.take(header),
+            Err(_) => self.complain("a message is not in the format of ZMQ Interface 0.3 or later".into()),
         }
     }
 
@@ -244,7 +247,7 @@ impl Binner {
         self.open[ahead][unit] = self.open[ahead][unit].saturating_add(1);
     }
 
-    fn finished(&mut self) -> Option<Frame> {
+    pub fn finished(&mut self) -> Option<Frame> {
         loop {
             let seq = self.open_seq.filter(|seq| (seq + 1) * self.bin_us <= self.settled_us)?;
             self.open_seq = Some(seq + 1);
