@@ -45,11 +45,13 @@ impl Args {
 
 fn describe(outcome: &Outcome) -> String {
     let Outcome { sent, seconds, faults, calibrations, unanswered, not_finite, unrecorded, .. } = outcome;
+    let growth =
+        outcome.growth_mb.map(|growth| format!("{growth:.1} MB from the second quarter to the last"));
     table([
         ("frames", format!("{sent} in {seconds:.0} s, with {faults} faults and {calibrations} calibrations")),
         ("answers", list(outcome.statuses.iter().map(|(status, count)| format!("{count} {status}")))),
         ("failures", format!("{unanswered} unanswered, {not_finite} not finite, {unrecorded} unrecorded")),
         ("resident MB", list(outcome.resident_mb.iter().map(|megabytes| format!("{megabytes:.0}")))),
-        ("growth", format!("{:.1} MB from the second quarter to the last", outcome.growth_mb)),
+        ("growth", growth.unwrap_or("judged from an hour up".into())),
     ])
 }

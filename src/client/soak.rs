@@ -27,7 +27,7 @@ const FRAMES_IN_FLIGHT: usize = 4;
 const FRAMES_BETWEEN_FAULTS: u64 = 500;
 const FRAMES_BETWEEN_CALIBRATIONS: u64 = 20_000;
 const MEMORY_SAMPLES: u64 = 24;
-/// A calibration's passing needs make single samples differ by a few megabytes.
+/// Queues and the allocator make samples differ by a few megabytes.
 const ALLOWED_GROWTH_MB: f64 = 8.0;
 
 #[derive(Debug, Default, Serialize)]
@@ -41,14 +41,15 @@ pub struct Outcome {
     pub unrecorded: u64,
     /// The daemon's resident memory, at even steps through the run.
     pub resident_mb: Vec<f64>,
-    /// The median of the last quarter of those samples, less that of the second.
-    pub growth_mb: f64,
+    /// The median of the last quarter of those samples, less that of the second. Absent under an hour.
+    pub growth_mb: Option<f64>,
     pub seconds: f64,
 }
 
 impl Outcome {
     pub fn passed(&self) -> bool {
-        self.unanswered + self.not_finite + self.unrecorded == 0 && self.growth_mb <= ALLOWED_GROWTH_MB
+        self.unanswered + self.not_finite + self.unrecorded == 0
+            && self.growth_mb.is_none_or(|growth| growth <= ALLOWED_GROWTH_MB)
     }
 }
 
@@ -119,13 +120,15 @@ pub fn run(
             if bins % FRAMES_BETWEEN_CALIBRATIONS == FRAMES_BETWEEN_CALIBRATIONS / 4 {
                 let (control, request) = (soak.control.clone(), json!({"last_trials": 32, "force": true}));
                 soak.join(&mut calibrating);
+                // Between calibrations, since one takes megabytes while it runs.
+                if bins * MEMORY_SAMPLES >= frames * soak.outcome.resident_mb.len() as u64 {
+                    soak.outcome.resident_mb.push(daemon.resident_mb()?);
+                }
                 calibrating.push(thread::spawn(move || {
                     control.send::<Value>("POST", "/v1/calibrations", &request).is_ok()
                 }));
             }
-            if bins % frames.div_ceil(MEMORY_SAMPLES) == 0 {
-                soak.outcome.resident_mb.push(daemon.resident_mb()?);
-            }
+
             if bins >= frames {
                 break 'soak;
             }
@@ -141,9 +144,10 @@ pub fn run(
         let length = outcome.resident_mb.len();
         let mut samples = outcome.resident_mb[quarter * length / 4..(quarter + 1) * length / 4].to_vec();
         samples.sort_by(f64::total_cmp);
-        samples.get(samples.len() / 2).copied().unwrap_or(0.0)
+        samples[samples.len() / 2]
     };
-    outcome.growth_mb = median(3) - median(1);
+    // The history takes the first quarter of an hour to fill.
+    outcome.growth_mb = (frames as f64 >= FRAMES_AN_HOUR).then(|| median(3) - median(1));
     ensure!(daemon.0.try_wait()?.is_none(), "the daemon has ended");
     Ok(outcome)
 }
