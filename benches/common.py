@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from safetensors.numpy import load_file
 
+BIN_S = 0.02
 #: Timings dropped from the start of each series.
 SETTLING = 60
 
 
 @dataclass
 class Session:
+    path: Path
     counts: NDArray[np.uint8]
     behavior: NDArray[np.float32]
     #: First bin, go cue, end and direction.
-    trials: NDArray[np.float32]
+    trials: NDArray[np.float64]
 
 
 @dataclass
@@ -43,10 +44,18 @@ class Bench:
 
     def session(self, units: int, trials: int) -> Session:
         """A simulated session in bins of 20 ms."""
-        self.ours(units, False, "session", trials)
-        arrays = load_file(self.folder / "session.safetensors")
-        counts = arrays["counts"].reshape(-1, units).astype(np.uint8)
-        return Session(counts, arrays["behavior"].reshape(-1, 2), arrays["trials"].reshape(-1, 4))
+        path = self.folder / "session.npz"
+        path.unlink(missing_ok=True)
+        spikeline("simulate", path, "--seed", 4, "--units", units, "--trials", trials)
+        with np.load(path) as arrays:
+            edges = [np.rint(arrays[f"trial_{edge}_time"] / BIN_S) for edge in ("start", "go_cue", "stop")]
+            return Session(
+                path, arrays["counts"], arrays["behavior"], np.stack([*edges, arrays["trial_target_dir"]], 1)
+            )
+
+
+def spikeline(*words: object) -> None:
+    subprocess.run([os.environ["SPIKELINE"], *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
 def percentiles(microseconds: ArrayLike) -> tuple[float, float]:

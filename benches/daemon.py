@@ -16,11 +16,10 @@ from typing import Any
 
 import numpy as np
 import zmq
-from common import Bench, Session, heading, pair, percentiles, ratios, row
+from common import BIN_S, Bench, Session, heading, pair, percentiles, ratios, row
 
 from spikeline import wire_pb2 as wire
 
-BIN_S = 0.02
 FRAMES = 1560
 TRIALS = 32
 SERVERS = [sys.executable, str(Path(__file__).with_name("servers.py"))]
@@ -133,7 +132,7 @@ def round_trips(bench: Bench) -> None:
 
     session = bench.session(96, 100)
     bench.ours(96, False, "step", 100, 0)
-    onnx = export(bench.folder)[1]
+    onnx = export(bench.folder, 96)[1]
     heading(
         "Round trip at 50 Hz, 96 units, p50 / p99 in µs", "Beside", "spikeline", "Peer", "Peer ÷ spikeline"
     )

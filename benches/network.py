@@ -25,11 +25,12 @@ class Layers(nn.Module):
     def __init__(self, path: Path) -> None:
         super().__init__()
         with safe_open(path, "pt") as file:
-            self.config = json.loads(file.metadata()["description"])["config"]
+            (description,) = json.loads(file.metadata()["description"]).values()
+        self.config = description["config"]
         self.w = {name: nn.Parameter(tensor) for name, tensor in load(path).items()}
         self.registered = nn.ParameterList(self.w.values())
-        self.activation = functional.gelu if self.config["activation"] == "gelu" else functional.relu
-        self.attends = self.config["slots"] != "pooling"
+        self.activation = functional.relu if self.config.get("activation") == "relu" else functional.gelu
+        self.attends = "population.attention.slots" in self.w
         self.slot_heads: int = self.config["slots"]["attention"]["heads"] if self.attends else 1
         self.has_shortcut = "population.shortcut.gate.weight" in self.w
 
@@ -73,6 +74,18 @@ class Layers(nn.Module):
     def after_attention(self, name: str, token: Tensor, attended: Tensor) -> Tensor:
         token = token + self.linear(f"{name}.output", attended)
         return token + self.mlp(f"{name}.ffn", self.norm(f"{name}.ffn_norm", token))
+
+    def layer(self, name: str, token: Tensor, bins: int, bias: Tensor | None) -> Tensor:
+        """Over whole sequences of so many bins."""
+        normed, heads = self.norm(f"{name}.attention_norm", token), self.config["heads"]
+        query, key, value = (
+            self.linear(f"{name}.{role}", normed)
+            .view(-1, bins, heads, self.config["width"] // heads)
+            .transpose(1, 2)
+            for role in ("query", "key", "value")
+        )
+        attended = functional.scaled_dot_product_attention(query, key, value, bias)
+        return self.after_attention(name, token, attended.transpose(1, 2).reshape(-1, self.config["width"]))
 
     def channels(self, averages: Tensor) -> tuple[int, Tensor]:
         """The shortcut's channels, and its averages as [average, age]."""
@@ -137,6 +150,30 @@ class Step(Layers):
         return self.mlp("head", self.norm("final_norm", token)), *after
 
 
+class ClassifierStep(Layers):
+    """The classifier's trailing window, with each bin's projections cached as in the engine."""
+
+    def __init__(self, path: Path, case: dict[str, Tensor]) -> None:
+        super().__init__(path)
+        self.requires_grad_(False)
+        self.positions = case["positions"].view(self.config["window"], -1)
+        self.weights = torch.cat([self.w["input.weight"], self.w["convolution.taps.weight"]], 1)
+        self.state = [torch.zeros(self.config["window"] - 1, self.weights.shape[1])]
+
+    def forward(self, channels: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
+        ring = torch.cat([past, channels @ self.weights])
+        residual, before, now, after = ring.chunk(4, 1)
+        convolved = functional.pad(before[:-1], (0, 0, 1, 0)) + now + functional.pad(after[1:], (0, 0, 0, 1))
+        token = (
+            residual
+            + self.norm("convolution.norm", convolved).relu()
+            + (self.positions + self.w["input.bias"])
+        )
+        for layer in range(self.config["layers"]):
+            token = self.layer(f"layers.{layer}", token, self.config["window"], None)
+        return self.mlp("head", self.norm("final_norm", token).mean(0, keepdim=True)), ring[1:]
+
+
 class Trainee(Layers):
     """The training loss of a batch of draws."""
 
@@ -170,28 +207,21 @@ class Trainee(Layers):
         )
 
     def forward(self, draws: list[dict[str, Tensor]], windows: int) -> Tensor:
-        targets = torch.cat([draw["targets"] for draw in draws]).view(-1, 5)
+        targets = torch.cat([draw["targets"] for draw in draws]).view(-1, 3)
+        values = torch.cat([draw["values"] for draw in draws]).view(-1, 2)
         bins, heads = len(targets) // len(draws) // windows, self.config["heads"]
         token = torch.cat([self.tokens(draw, windows, bins) for draw in draws])
         ages = torch.arange(bins)[:, None] - torch.arange(bins)
         for layer, window in enumerate(self.config["windows"]):
-            name = f"layers.{layer}"
-            normed = self.norm(f"{name}.attention_norm", token)
-            query, key, value = (
-                self.linear(f"{name}.{role}", normed)
-                .view(len(draws) * windows, bins, heads, -1)
-                .transpose(1, 2)
-                for role in ("query", "key", "value")
+            bias = -self.w[f"layers.{layer}.log_slopes"].exp().view(heads, 1, 1) * ages
+            token = self.layer(
+                f"layers.{layer}", token, bins, bias.masked_fill((ages < 0) | (ages >= window), -math.inf)
             )
-            bias = -self.w[f"{name}.log_slopes"].exp().view(heads, 1, 1) * ages
-            bias = bias.masked_fill((ages < 0) | (ages >= window), -math.inf)
-            attended = functional.scaled_dot_product_attention(query, key, value, bias)
-            token = self.after_attention(name, token, attended.transpose(1, 2).reshape(token.shape))
         outputs = self.mlp("head", self.norm("final_norm", token))
-        loss = ((outputs[:, :2] - targets[:, :2]) ** 2 * targets[:, 2:3]).mean()
+        loss = ((outputs[:, :2] - values) ** 2 * targets[:, :1]).mean()
         if not self.config["heading"]:
             return loss
-        angles = targets[:, 3:4].nan_to_num() + torch.arange(RIVALS) * math.tau / RIVALS
+        angles = targets[:, 1:2].nan_to_num() + torch.arange(RIVALS) * math.tau / RIVALS
         logits = outputs[:, 2:3] * angles.cos() + outputs[:, 3:4] * angles.sin()
-        wanted = torch.where(targets[:, 3:4].isnan(), 1 / RIVALS, torch.eye(RIVALS)[0]) * targets[:, 4:5]
+        wanted = torch.where(targets[:, 1:2].isnan(), 1 / RIVALS, torch.eye(RIVALS)[0]) * targets[:, 2:]
         return loss - DIRECTION_WEIGHT * (logits.log_softmax(1) * wanted).sum(1).mean()

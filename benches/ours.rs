@@ -2,7 +2,6 @@
 //! need to do the same work.
 
 use std::{
-    convert::Infallible,
     hint::black_box,
     path::{Path, PathBuf},
     thread::sleep,
@@ -17,11 +16,14 @@ use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
 use spikeline::{
     calibration::{excerpt::Excerpt, profile::condition, screen::Survey, usable_trials},
-    engine::{Engine, Plan},
-    model::{Config, Description, Model, Network, Standard},
+    engine::{ClassifierEngine, Engine, LIVE_HORIZON, Plan},
+    model::{
+        Apst, Classifier, Config, Description, Model, Training,
+        classifier::{ClassifierConfig, ClassifierDescription},
+    },
     recording::{self, ReadOptions, Recording},
     simulate::{Setup, Simulation, TaskKind},
-    train::{Draw, Recipe, Stepper},
+    train::{Draw, Recipe, Stepper, loss},
 };
 
 const BIN: Duration = Duration::from_millis(20);
@@ -58,44 +60,31 @@ enum Job {
     },
     /// Time optimiser steps on one batch
     Train { steps: usize },
-    /// Write a simulated session
-    Session { trials: usize },
+    /// Time the step of an untrained classifier
+    Classify { frames: usize, bin_ms: f32 },
 }
 
 fn main() -> Result<()> {
     let args = Args::parse_from(std::env::args().filter(|word| word != "--bench"));
-    let model = if args.paper { untrained_paper() } else { Model::open(None)? };
-    model.save(&args.folder.join("model.safetensors"))?;
-    let result = match args.job {
-        Job::Step { frames, paced, novel } => step(&args, model, frames, paced, novel)?,
-        Job::Train { steps } => train(&args, &model, steps)?,
-        Job::Session { trials } => {
-            let session = simulated(args.units, trials);
-            let trials = session
-                .trials
-                .iter()
-                .flat_map(|t| [t.first as f32, t.go as f32, t.end as f32, t.direction.unwrap_or(0.0)]);
-            let arrays = [
-                ("counts", floats(&session.counts)),
-                ("behavior", session.behavior),
-                ("trials", trials.collect()),
-            ];
-            write(&args.folder.join("session.safetensors"), arrays)?;
-            Value::Null
+    let model = match args.job {
+        Job::Classify { bin_ms, .. } => {
+            let config = ClassifierConfig::new(args.units, bin_ms / 1e3, 8);
+            let description =
+                ClassifierDescription { config, training: Training::new([0; 2]), similar: Vec::new() };
+            Classifier::untrained(description, 0).into()
         }
+        _ if args.paper => Apst::untrained(Description::new(Config::paper(), [20_000; 2]), 0).into(),
+        _ => Model::open(None)?,
+    };
+    model.save(&args.folder.join("model.safetensors"))?;
+    let apst = || model.apst().context("it is APST");
+    let result = match args.job {
+        Job::Step { frames, paced, novel } => step(&args, apst()?, frames, paced, novel)?,
+        Job::Train { steps } => train(&args, apst()?, steps)?,
+        Job::Classify { frames, .. } => classify(&args, &Plan::new(model), frames)?,
     };
     println!("{result}");
     Ok(())
-}
-
-fn untrained_paper() -> Model {
-    let (config, plain) = (Config::paper(), |columns| Standard::of(&[], columns));
-    let network = Network::new(&config, 0, &Device::flex());
-    let (profiles, behavior) = (plain(config.profile.columns()), plain(2));
-    Model::new(
-        Description { config, bin_us: [20_000; 2], profiles, behavior, sources: Vec::new(), steps: 0 },
-        &network,
-    )
 }
 
 fn simulated(units: usize, trials: usize) -> Recording {
@@ -125,13 +114,12 @@ fn session(args: &Args) -> Result<Recording> {
     Ok(Recording { units: args.units, counts: counts.collect(), ..first.clone() })
 }
 
-fn step(args: &Args, model: Model, frames: usize, paced: usize, novel: bool) -> Result<Value> {
+fn step(args: &Args, model: &Apst, frames: usize, paced: usize, novel: bool) -> Result<Value> {
     let session = session(args)?;
     let trials = &usable_trials(&session)[..CALIBRATION_TRIALS];
     let screen = Survey::new(&session, trials, &[], false).screen;
     let excerpt = Excerpt::new(&session, trials, &screen, 0.0, None);
-    let mut constants =
-        model.fold(&condition(&excerpt, &excerpt.trials, model.config(), &model.description().behavior).0);
+    let mut constants = model.fold(&condition(&excerpt, &excerpt.trials, &model.description).0);
     // Calibration masks silent units. Others stand in for them, so that the count is the stated one.
     for rows in [&mut constants.means, &mut constants.unit_bias, &mut constants.readouts] {
         *rows = rows.iter().cycle().take(rows.len() / excerpt.units * args.units).copied().collect();
@@ -144,30 +132,31 @@ fn step(args: &Args, model: Model, frames: usize, paced: usize, novel: bool) -> 
         .map(|(bin, unit)| if novel { rng.random_range(3..12) } else { session.counts_at(bin)[unit] })
         .collect();
 
-    let (plan, active) = (Plan::new(model), (0..args.units).collect::<Vec<_>>());
-    let build = |plan: &Plan| {
-        Engine::new(plan, &constants, &active, BIN.as_secs_f32(), spikeline::engine::LIVE_HORIZON)
-    };
+    let (plan, active) = (Plan::new(model.clone().into()), (0..args.units).collect::<Vec<_>>());
+    let plan = plan.apst().context("it is APST")?;
+    let build = |plan: &_| Engine::new(plan, &constants, &active, BIN.as_secs_f32(), LIVE_HORIZON);
+    let step = |engine: &mut Engine, frame: &[u8]| engine.step(frame)[0];
     let mut timings = serde_json::Map::new();
     for (name, plan) in plan.variants().iter().take(2) {
-        timings.insert((*name).into(), time(&mut build(plan), counts.chunks(args.units), |_| {}).into());
+        timings
+            .insert((*name).into(), time(&mut build(plan), counts.chunks(args.units), step, |_| {}).into());
     }
-    let mut engine = build(&plan);
+    let mut engine = build(plan);
     let outputs = counts.chunks(args.units).flat_map(|frame| engine.step(frame).to_vec()).collect();
     let paced = counts.chunks(args.units).take(paced);
-    timings.insert("cold".into(), time(&mut engine, paced.clone(), |_| sleep(BIN)).into());
+    timings.insert("cold".into(), time(&mut engine, paced.clone(), step, |_| sleep(BIN)).into());
     let warm = |engine: &Engine| {
         sleep(BIN - WARMING);
         let due = Instant::now() + WARMING;
         engine.warm();
         while Instant::now() < due {}
     };
-    timings.insert("warmed".into(), time(&mut engine, paced, warm).into());
+    timings.insert("warmed".into(), time(&mut engine, paced, step, warm).into());
 
     let arrays = [
         ("counts", floats(&counts)),
         ("outputs", outputs),
-        ("averages", plan.model().config().profile.shortcut_averages(BIN.as_secs_f32()).concat()),
+        ("averages", model.config().profile.shortcut_averages(BIN.as_secs_f32()).concat()),
         ("means", constants.means),
         ("unit_bias", constants.unit_bias),
         ("readouts", constants.readouts),
@@ -177,47 +166,64 @@ fn step(args: &Args, model: Model, frames: usize, paced: usize, novel: bool) -> 
     Ok(json!({"widest": plan.variants()[0].0, "microseconds": timings}))
 }
 
-fn time<'a>(
-    engine: &mut Engine,
-    frames: impl Iterator<Item = &'a [u8]>,
-    between: impl Fn(&Engine),
+fn classify(args: &Args, plan: &Plan, frames: usize) -> Result<Value> {
+    let (plan, counts) = (
+        plan.classifier().context("it is a classifier")?,
+        floats(&session(args)?.counts[..frames * args.units]),
+    );
+    let mut engine = ClassifierEngine::new(plan);
+    let outputs = counts.chunks(args.units).flat_map(|frame| engine.step(frame).to_vec()).collect();
+    let took = time(&mut engine, counts.chunks(args.units), |engine, frame| engine.step(frame)[0], |_| {});
+    write(
+        &args.folder.join("case.safetensors"),
+        [("outputs", outputs), ("positions", plan.model.config().positions()), ("counts", counts)],
+    )?;
+    let widest = plan.variants()[0].0;
+    Ok(json!({"widest": widest, "microseconds": {widest: took}}))
+}
+
+fn time<'a, E, T: Copy + 'a>(
+    engine: &mut E,
+    frames: impl Iterator<Item = &'a [T]>,
+    step: fn(&mut E, &[T]) -> f32,
+    between: impl Fn(&E),
 ) -> Vec<f64> {
-    let one = |frame: &[u8]| {
+    let one = |frame: &[T]| {
         let frame = frame.to_vec();
         between(engine);
         let start = Instant::now();
-        black_box(engine.step(&frame));
+        black_box(step(engine, &frame));
         start.elapsed().as_secs_f64() * 1e6
     };
     frames.map(one).collect()
 }
 
-fn train(args: &Args, model: &Model, steps: usize) -> Result<Value> {
+fn train(args: &Args, model: &Apst, steps: usize) -> Result<Value> {
     // Plain AdamW, which PyTorch has too.
-    let recipe =
-        Recipe { muon: false, average: None, ..if args.paper { Recipe::paper() } else { Recipe::small() } };
-    let (session, description, rng) = (session(args)?, model.description(), &mut StdRng::seed_from_u64(0));
+    let mut recipe = if args.paper { Recipe::paper() } else { Recipe::small() };
+    (recipe.schedule.muon, recipe.schedule.average) = (false, None);
+    let (session, description, rng) = (session(args)?, &model.description, &mut StdRng::seed_from_u64(0));
     let draws = (0..1000).filter_map(|_| Draw::new(&session, description, &recipe, rng));
     let draws: Vec<Draw> = draws.take(recipe.shards * recipe.draws).collect();
-    let mut stepper = Stepper::new(model.network(), &recipe);
-    let shard = |at: usize| Ok::<_, Infallible>(&draws[at * recipe.draws..][..recipe.draws]);
-    let first_loss = stepper.step(description, 1e-4, recipe.shards, shard)?;
+    let mut stepper = Stepper::new(&model.network, &recipe.schedule, |_| true, &Device::flex());
+    let shard =
+        |at: usize, network: &_| Ok(loss(network, description, &draws[at * recipe.draws..][..recipe.draws]));
+    let first_loss = stepper.step(recipe.shards, shard)?;
     let start = Instant::now();
     for _ in 0..steps {
-        stepper.step(description, 1e-4, recipe.shards, shard)?;
+        stepper.step(recipe.shards, shard)?;
     }
     let windows_per_second = (steps * draws.len() * recipe.windows) as f64 / start.elapsed().as_secs_f64();
 
     let history = description.config.history(BIN.as_secs_f32());
-    for (at, Draw { conditioning, windows, targets }) in draws.iter().enumerate() {
+    for (at, Draw { conditioning, windows, targets, values }) in draws.iter().enumerate() {
         let size = (history + windows.bins) * conditioning.means.len();
         let padded = windows
             .counts
             .iter()
             .flat_map(|counts| [vec![-1.0; size - counts.len()], floats(counts)].concat());
-        let targets = targets.iter().flat_map(|t| {
-            [t.velocity[0], t.velocity[1], t.weight, t.direction.unwrap_or(f32::NAN), t.direction_weight]
-        });
+        let targets =
+            targets.iter().flat_map(|t| [t.weight, t.direction.unwrap_or(f32::NAN), t.direction_weight]);
         let arrays = [
             ("means", conditioning.means.clone()),
             ("profiles", description.profiles.apply(&conditioning.profiles)),
@@ -226,6 +232,7 @@ fn train(args: &Args, model: &Model, steps: usize) -> Result<Value> {
             ("counts", padded.collect()),
             ("pooled", windows.pooled.iter().map(|&unit| unit as f32).collect()),
             ("targets", targets.collect()),
+            ("values", values.clone()),
             ("averages", description.config.profile.shortcut_averages(BIN.as_secs_f32()).concat()),
         ];
         write(&args.folder.join(format!("draw-{at}.safetensors")), arrays)?;

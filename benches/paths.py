@@ -1,14 +1,12 @@
 """Every other path that users call, at usual and at large sizes."""
 
-import os
-import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from common import Bench, heading, row
-from daemon import BIN_S, TRIALS, calibrated
+from common import BIN_S, Bench, heading, row, spikeline
+from daemon import TRIALS, calibrated
 
 #: Units and trials.
 SIZES = [(16, 100), (192, 100), (192, 1000), (1920, 100), (4096, 100)]
@@ -21,10 +19,6 @@ def milliseconds(action: Callable[[], object], repeats: int) -> float:
         action()
         took.append(1e3 * (time.perf_counter() - start))
     return float(np.median(took))
-
-
-def command(*words: object) -> None:
-    subprocess.run([os.environ["SPIKELINE"], *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
 def paths(bench: Bench) -> None:
@@ -40,19 +34,10 @@ def paths(bench: Bench) -> None:
     )
     heading("Other paths, in ms", *columns)
     for units, trials in SIZES:
-        session, path = bench.session(units, trials), bench.folder / "session.npz"
-        first, go, end, angle = session.trials.T.astype(float)
-        times = {
-            "trial_start_time": first * BIN_S,
-            "trial_go_cue_time": go * BIN_S,
-            "trial_stop_time": end * BIN_S,
-        }
-        np.savez(
-            path, counts=session.counts, behavior=session.behavior, bin_ms=20, trial_target_dir=angle, **times
-        )
+        session = bench.session(units, trials)
         repeats, seconds = 7 if units < 1000 else 1, len(session.counts) * BIN_S
-        inspect = milliseconds(partial(command, "inspect", path), repeats)
-        evaluate = milliseconds(partial(command, "evaluate", path), min(repeats, 3))
+        inspect = milliseconds(partial(spikeline, "inspect", session.path), repeats)
+        evaluate = milliseconds(partial(spikeline, "evaluate", session.path), min(repeats, 3))
         with calibrated(session) as daemon:
             calibrate = milliseconds(
                 partial(daemon.http, "/v1/calibrations", {"last_trials": TRIALS}), repeats

@@ -5,39 +5,42 @@ import io
 import time
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from common import Bench, heading, pair, percentiles, ratios, row
-from network import Step, Trainee, load
+from network import ClassifierStep, Step, Trainee, load
 from runtimes import Floats, Stepper, onnx_runtime, open_vino
 
 PACED_FRAMES = 560
 #: The peers start with full caches of zeros, which have washed out by this frame.
 WASHED_OUT = 100
-#: Paper preset, units, frames, also at 50 Hz, every pattern new.
-CASES = [
-    (True, 96, 3000, True, False),
-    (True, 1024, 1500, False, False),
-    (False, 96, 5000, True, False),
-    (False, 16, 3000, False, False),
-    (False, 4096, 1000, False, False),
-    (True, 96, 1000, False, True),
-    (False, 96, 3000, False, True),
+#: Title, units, whether of the paper preset, and the job of ours.rs, whose first number is the frames.
+CASES: list[tuple[str, int, bool, tuple[Any, ...]]] = [
+    ("`paper`, 96 units", 96, True, ("step", 3000, PACED_FRAMES)),
+    ("`paper`, 1,024 units", 1024, True, ("step", 1000, 0)),
+    ("`paper`, 96 units, every pattern new", 96, True, ("step", 1000, 0, "--novel")),
+    ("Bundled, 96 units", 96, False, ("step", 5000, PACED_FRAMES)),
+    ("Bundled, 16 units", 16, False, ("step", 3000, 0)),
+    ("Bundled, 4,096 units", 4096, False, ("step", 1000, 0)),
+    ("Bundled, 96 units, every pattern new", 96, False, ("step", 3000, 0, "--novel")),
+    ("Classifier, 96 channels, 16 bins", 96, False, ("classify", 3000, 50)),
+    ("Classifier, 96 channels, 40 bins", 96, False, ("classify", 3000, 20)),
 ]
 
 
-def export(folder: Path) -> tuple[Step, Path]:
+def export(folder: Path, units: int) -> tuple[Step | ClassifierStep, Path]:
     """The step that ours.rs last timed, as a PyTorch module and as an ONNX file."""
     case, path = load(folder / "case.safetensors"), folder / "step.onnx"
-    module = Step(folder / "model.safetensors", case).eval()
+    module = (ClassifierStep if "positions" in case else Step)(folder / "model.safetensors", case).eval()
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore")
-        torch.onnx.export(module, (torch.zeros(1, len(case["means"])), *module.state), path, dynamo=False)
+        torch.onnx.export(module, (torch.zeros(1, units), *module.state), path, dynamo=False)
     return module, path
 
 
-def eager(module: Step) -> Stepper:
+def eager(module: Step | ClassifierStep) -> Stepper:
     state = module.state
 
     @torch.inference_mode()
@@ -63,9 +66,9 @@ def steps(bench: Bench) -> None:
     torch.set_num_threads(1)
     names = ("PyTorch", "ONNX Runtime", "OpenVINO f32", "OpenVINO bf16")
     heading("One step, p50 / p99 in µs", "Case", "spikeline", *names, "Best peer ÷ spikeline")
-    for paper, units, frames, paced, novel in CASES:
-        ours = bench.ours(units, paper, "step", frames, PACED_FRAMES * paced, *["--novel"] * novel)
-        case, (module, path) = load(bench.folder / "case.safetensors"), export(bench.folder)
+    for title, units, paper, job in CASES:
+        ours, frames = bench.ours(units, paper, *job), job[1]
+        case, (module, path) = load(bench.folder / "case.safetensors"), export(bench.folder, units)
         counts, expected = (
             case["counts"].view(frames, 1, units).numpy(),
             case["outputs"].view(frames, -1).numpy(),
@@ -77,10 +80,9 @@ def steps(bench: Bench) -> None:
             if not error <= tolerance * np.linalg.norm(expected[WASHED_OUT : len(outputs)]):
                 raise SystemExit(f"{name} does not give the engine's output: off by {error}")
 
-        title = f"{'`paper`' if paper else 'Bundled'}, {units:,} units{', every pattern new' * novel}"
         series = {kind: percentiles(took) for kind, took in ours["microseconds"].items() if took}
         rounds = [({"": ours["widest"], ", AVX2": "avx2"}, counts, 0.0)]
-        if paced:
+        if "warmed" in series:
             rounds.append(({", 50 Hz": "warmed", ", 50 Hz, not warmed": "cold"}, counts[:PACED_FRAMES], 0.02))
         for kinds, fed, pause_s in rounds:
             theirs = [timed(peer, fed, pause_s)[0] for peer in peers]

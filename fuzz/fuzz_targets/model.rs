@@ -24,7 +24,7 @@ fn file(description: &str, tensors: usize) -> Vec<u8> {
 
 libfuzzer_sys::fuzz_target!(
     init: {
-        let description = serde_json::to_string(PLAN.model().description()).unwrap();
+        let description = serde_json::json!({"apst": PLAN.model().apst().unwrap().description}).to_string();
         Model::from_bytes(&file(&description, usize::MAX)).unwrap();
         seed("model", "weightless", file(&description, 0));
         seed("model", "description", description);

@@ -6,7 +6,7 @@ use faer::{Mat, c32};
 
 use super::screen::Screen;
 use crate::{
-    model::{BLANK, OUTPUTS, count_value},
+    model::{BLANK, PLANAR, count_value},
     recording::{Recording, Trial},
 };
 
@@ -48,7 +48,7 @@ impl Excerpt {
         lead_in_s: f32,
         peak_speed: Option<f32>,
     ) -> Self {
-        let (units, outputs) = (screen.kept.len(), peak_speed.map_or(recording.outputs, |_| OUTPUTS));
+        let (units, outputs) = (screen.kept.len(), peak_speed.map_or(recording.outputs, |_| PLANAR));
         let mut bins: Vec<usize> = Vec::new();
         let mut in_rows = Vec::new();
         for trial in trials {
@@ -85,30 +85,26 @@ impl Excerpt {
         let bin_s = recording.bin_s();
         let mut excerpt =
             Self { bin_s, units, outputs, counts, labels, bins, run_starts, trials: in_rows, skew: 0.0 };
-        if outputs == OUTPUTS {
-            excerpt.align_directions();
+        if peak_speed.is_none() {
+            excerpt
+                .align_directions(trials.iter().map(|trial| recording.movement_direction(trial)).collect());
         }
         excerpt
     }
 
     /// Puts the trials' directions in the frame of the movement, and fills in those that are missing.
-    fn align_directions(&mut self) {
-        let heading = |trial: &Trial| {
-            let steps = (trial.go..trial.end).filter_map(|row| self.label_at(row));
-            steps.map(|velocity| c32::new(velocity[0], velocity[1])).sum::<c32>().arg()
-        };
-        let moved: Vec<f32> = self.trials.iter().map(heading).collect();
+    fn align_directions(&mut self, moved: Vec<Option<f32>>) {
         let offsets = self
             .trials
             .iter()
             .zip(&moved)
-            .filter_map(|(trial, moved)| Some(c32::cis(moved - trial.direction?)));
+            .filter_map(|(trial, moved)| Some(c32::cis((*moved)? - trial.direction?)));
         let mean = offsets.clone().sum::<c32>() / offsets.count() as f32;
         if mean.norm() > 0.9 && mean.arg().abs() > LEAST_SKEW {
             self.skew = mean.arg();
         }
         for (trial, moved) in self.trials.iter_mut().zip(moved) {
-            trial.direction = Some(trial.direction.map_or(moved, |direction| direction + self.skew));
+            trial.direction = trial.direction.map(|direction| direction + self.skew).or(moved);
         }
     }
 

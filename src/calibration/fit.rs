@@ -1,16 +1,20 @@
 //! One calibration, from the request to the verdict.
 
 use super::{
-    Calibration, LabelSource, Refusal, Report, Request, UnitProfile,
+    Calibration, LabelSource, Refusal, Report, Request, UnitProfile, channels,
     evidence::{self, r2},
     excerpt::Excerpt,
     network::Conditioned,
     profile::{DIRECTION_RIDGE, cosine_tuning},
     screen::Survey,
-    selection::{Selection, count_directions, span_the_plane},
+    selection::{Selection, count_directions, leave_half_untried, span_the_plane},
     wiener::Wiener,
 };
-use crate::{engine::Plan, model::OUTPUTS, recording::Recording};
+use crate::{
+    engine::Plan,
+    model::{PLANAR, Tuning},
+    recording::Recording,
+};
 
 /// Long enough for the Wiener filter's slowest part to settle.
 const LEAD_IN_S: f32 = 1.5;
@@ -23,6 +27,13 @@ const LARGEST_LABEL: f32 = 1e12;
 
 /// Fits the network's conditioning and a linear decoder, and cross-validates both.
 pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Result<Calibration, Refusal> {
+    let mut request = request.clone();
+    if let Some(plan) = plan.classifier() {
+        channels::check_missing(plan.model.config(), recording.units, &request.masked)?;
+        // A classifier needs only directions. The velocity beside it is then a share of the peak speed.
+        request.peak_speed.get_or_insert(1.0);
+    }
+    let request = &request;
     let selection = Selection::new(recording, request)?;
     let survey = Survey::new(recording, &selection.trials, &request.masked, request.keep_bursts);
     if survey.screen.kept.is_empty() {
@@ -32,8 +43,15 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let excerpt = Excerpt::new(recording, &selection.trials, &survey.screen, LEAD_IN_S, assumed_speed);
     let directions: Vec<f32> =
         excerpt.trials.iter().filter_map(|trial| Some(trial.direction? - excerpt.skew)).collect();
-    let peak_speed =
-        check_labels(&excerpt, &directions, request.published.filter(|_| assumed_speed.is_none()))?;
+    let apst = plan.apst().filter(|plan| plan.model.config().profile.outputs() == excerpt.outputs);
+    let non_negative = !excerpt.labels.iter().any(|&label| label < 0.0);
+    let planar = excerpt.outputs == PLANAR
+        && apst.is_none_or(|plan| plan.model.config().profile.tuning == Tuning::Directional);
+    let peak_speed = check_labels(
+        &excerpt,
+        planar.then_some(&directions),
+        request.published.filter(|_| assumed_speed.is_none()),
+    )?;
 
     let live = request.live.filter(|live| {
         (live.units, live.outputs, live.bin_us) == (recording.units, excerpt.outputs, recording.bin_us)
@@ -46,8 +64,12 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
             rayon::join(|| Wiener::fit(&excerpt), live_errors)
         },
         || {
-            let whole = || Conditioned::new(plan.model(), &excerpt, &excerpt.trials);
-            (excerpt.outputs == OUTPUTS).then(|| rayon::join(|| Conditioned::held_out(plan, &excerpt), whole))
+            apst.map(|plan| {
+                rayon::join(
+                    || Conditioned::held_out(plan, &excerpt),
+                    || Conditioned::new(&plan.model, &excerpt, &excerpt.trials),
+                )
+            })
         },
     );
     let (network_held_out, network) = network.unzip();
@@ -67,7 +89,10 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let live_r2 = live_errors
         .as_ref()
         .map(|live| (1.0 - (1.0 - cross_validated_r2) * live.iter().sum::<f32>() / error).max(-1e6));
+    let classified =
+        plan.classifier().and_then(|plan| channels::accuracy(plan, recording, &survey, &selection.trials));
     let mut report = Report {
+        direction_accuracy: classified.map(|(accuracy, _)| accuracy),
         cross_validated_r2,
         linear_r2: score(&linear_held_out),
         network_r2: network_held_out.as_ref().map(score),
@@ -85,7 +110,25 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let excess_t = live_errors.map_or(0.0, |live| evidence::excess_t(&trial_errors, &live));
     report.warnings = judge(&report, request, evidence::discrimination(&excerpt, &held_out), excess_t)?;
 
-    if excerpt.skew != 0.0 {
+    if let Some((classifier, (accuracy, trials))) = plan.model().classifier().zip(classified) {
+        if trials >= 2 * ENOUGH_TRIALS && accuracy * (classifier.config().directions as f32) < 1.5 {
+            return Err(Refusal::ClassifierAtChance { percent: 100.0 * accuracy });
+        } else if accuracy < 0.7 {
+            report.warnings.push(format!(
+                "the classifier gets {:.0} % of these trials right; adapt it",
+                100.0 * accuracy
+            ));
+        }
+    }
+    if report.network_r2.is_none() && plan.classifier().is_none() {
+        report
+            .warnings
+            .push("the model does not serve this behaviour, so the linear decoder runs alone".into());
+    }
+    if planar && leave_half_untried(&report.directions) {
+        report.warnings.push("the trials leave half the directions or more untried".into());
+    }
+    if planar && excerpt.skew != 0.0 {
         let degrees = excerpt.skew.to_degrees();
         report.warnings.push(format!("the movements are turned {degrees:.0}° from the trials' directions; velocity follows the movements, and direction probabilities the trials"));
     }
@@ -103,13 +146,19 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
         network,
         linear,
         mix,
+        floor: (non_negative && !planar).then_some(0.0),
+        classifies: plan.classifier().is_some(),
         skew: excerpt.skew,
         trial_errors,
     })
 }
 
 /// Refuses labels that nothing can be learnt from, and returns their peak speed.
-fn check_labels(excerpt: &Excerpt, directions: &[f32], published: Option<&[f32]>) -> Result<f32, Refusal> {
+fn check_labels(
+    excerpt: &Excerpt,
+    directions: Option<&[f32]>,
+    published: Option<&[f32]>,
+) -> Result<f32, Refusal> {
     let labels: Vec<&[f32]> = (0..excerpt.bins.len()).filter_map(|row| excerpt.label_at(row)).collect();
     let mut speeds: Vec<f32> =
         labels.iter().map(|label| label.iter().map(|value| value * value).sum::<f32>().sqrt()).collect();
@@ -119,7 +168,7 @@ fn check_labels(excerpt: &Excerpt, directions: &[f32], published: Option<&[f32]>
         Err(Refusal::HugeLabels { limit: LARGEST_LABEL })
     } else if peak_speed < LARGEST_LABEL.recip() || labels.iter().all(|&label| label == labels[0]) {
         Err(Refusal::ConstantLabels)
-    } else if excerpt.outputs == OUTPUTS && !span_the_plane(directions) {
+    } else if directions.is_some_and(|directions| !span_the_plane(directions)) {
         Err(Refusal::OneDirection)
     } else if published.is_some_and(|published| evidence::is_own_output(excerpt, published)) {
         Err(Refusal::OwnOutput)
@@ -162,12 +211,6 @@ fn judge(
     }
     if let Some(asked) = request.last_trials.filter(|&asked| trials < asked) {
         warnings.push(format!("only {trials} of the {asked} trials asked for are usable and in the history"));
-    }
-    let covered = |at: usize| report.directions[at % 8].trials > 0;
-    if report.network_r2.is_none() {
-        warnings.push("the model does not serve this behaviour, so the linear decoder runs alone".into());
-    } else if (0..8).any(|at| !(at..at + 3).any(covered)) {
-        warnings.push("the trials leave half the directions or more untried".into());
     }
     Ok(warnings)
 }

@@ -1,5 +1,7 @@
 //! From a few labelled trials to a decoder for today's units, with no weight update.
 
+pub mod associations;
+pub mod channels;
 mod evidence;
 pub mod excerpt;
 mod fit;
@@ -11,6 +13,7 @@ mod report;
 mod ridge;
 pub mod screen;
 mod selection;
+mod states;
 mod wiener;
 
 pub use evidence::r2;
@@ -20,7 +23,7 @@ pub use report::*;
 pub use selection::usable_trials;
 use serde::{Deserialize, Serialize};
 
-use crate::{engine::Plan, model::OUTPUTS};
+use crate::engine::Plan;
 
 /// Which trials to calibrate on, and how.
 #[derive(Clone, Default)]
@@ -61,9 +64,14 @@ pub struct Calibration {
     screen: screen::Screen,
     /// Absent where the model does not serve the behaviour.
     network: Option<network::Conditioned>,
+    /// Directions come from the model's classifier.
+    #[serde(default)]
+    classifies: bool,
     linear: wiener::Wiener,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
+    /// Zero where the labels were never negative, as with EMG.
+    floor: Option<f32>,
     /// Radians from the cued directions to the movements.
     pub skew: f32,
     trial_errors: Vec<evidence::TrialError>,
@@ -82,15 +90,21 @@ impl Calibration {
             && self.peak_speed > 0.0
             && self.screen.fits(self.units)
             && self.linear.fits(kept, self.outputs)
-            && self
-                .network
-                .as_ref()
-                .is_none_or(|network| self.outputs == OUTPUTS && network.fits(model, kept));
+            && self.network.as_ref().is_none_or(|network| {
+                model.apst().is_some_and(|apst| {
+                    self.outputs == apst.config().profile.outputs() && network.fits(apst, kept)
+                })
+            });
         if sound { Ok(()) } else { Err("its parts do not fit together".into()) }
     }
 
     /// The Wiener filter that was fitted on the same trials, by itself.
     pub fn linear_only(&self) -> Self {
-        Self { network: None, mix: [0.0, 1.0], ..self.clone() }
+        Self { network: None, mix: [0.0, 1.0], floor: None, classifies: false, ..self.clone() }
+    }
+
+    /// The network by itself, as the papers score it.
+    pub fn network_only(&self) -> Self {
+        Self { mix: [1.0, 0.0], ..self.clone() }
     }
 }

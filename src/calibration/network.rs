@@ -8,8 +8,8 @@ use super::{
     profile::condition,
 };
 use crate::{
-    engine::{Engine, Plan},
-    model::{Constants, Model, OUTPUTS, Standard},
+    engine::{ApstWeights, Engine, Packed},
+    model::{Apst, Constants, Standard},
     recording::Trial,
 };
 
@@ -24,17 +24,17 @@ pub struct Conditioned {
 }
 
 impl Conditioned {
-    pub fn new(model: &Model, excerpt: &Excerpt, trials: &[Trial]) -> Self {
-        let (conditioning, scale) = condition(excerpt, trials, model.config(), &model.description().behavior);
+    pub fn new(model: &Apst, excerpt: &Excerpt, trials: &[Trial]) -> Self {
+        let (conditioning, scale) = condition(excerpt, trials, &model.description);
         Self { constants: model.fold(&conditioning), scale }
     }
 
     /// Each trial decoded with profiles from the other folds, shaped like the excerpt's labels.
-    pub fn held_out(plan: &Plan, excerpt: &Excerpt) -> Vec<f32> {
+    pub fn held_out(plan: &Packed<ApstWeights>, excerpt: &Excerpt) -> Vec<f32> {
         let decode_fold = |fold: usize| {
             let others = excerpt.trials.iter().enumerate().filter(|(at, _)| at % FOLDS != fold);
             let fitted =
-                Self::new(plan.model(), excerpt, &others.map(|(_, trial)| *trial).collect::<Vec<_>>());
+                Self::new(&plan.model, excerpt, &others.map(|(_, trial)| *trial).collect::<Vec<_>>());
             let all: Vec<usize> = (0..excerpt.units).collect();
             let mut stream =
                 NetworkStream::new(plan, &fitted, &all, excerpt.bin_s, excerpt.bins.len() / FOLDS);
@@ -44,23 +44,25 @@ impl Conditioned {
                     if afresh {
                         stream.reset();
                     }
-                    let (velocity, _) = stream.step(excerpt.counts_at(row));
-                    decoded.extend((row >= trial.first).then_some((row, velocity)));
+                    let (values, _) = stream.step(excerpt.counts_at(row));
+                    decoded.extend(
+                        (row * excerpt.outputs..).zip(values.iter().copied()).filter(|_| row >= trial.first),
+                    );
                 }
             }
             decoded
         };
         let decoded: Vec<_> =
             (0..FOLDS.min(excerpt.trials.len())).into_par_iter().flat_map_iter(decode_fold).collect();
-        let mut held_out = vec![[f32::NAN; OUTPUTS]; excerpt.bins.len()];
-        decoded.into_iter().for_each(|(row, velocity)| held_out[row] = velocity);
-        held_out.into_flattened()
+        let mut held_out = vec![f32::NAN; excerpt.labels.len()];
+        decoded.into_iter().for_each(|(at, value)| held_out[at] = value);
+        held_out
     }
 
-    pub fn fits(&self, model: &Model, units: usize) -> bool {
+    pub fn fits(&self, model: &Apst, units: usize) -> bool {
         let (config, constants) = (model.config(), &self.constants);
         let readouts = config.profile.readouts();
-        self.scale.fits(OUTPUTS)
+        self.scale.fits(config.profile.outputs())
             && constants.means.len() == units
             && constants.unit_bias.len() == units * config.token_width
             && constants.readouts.len() == units * readouts
@@ -72,32 +74,42 @@ pub struct NetworkStream {
     pub engine: Engine,
     scale: Standard,
     smoothing: f32,
-    previous: Option<[f32; OUTPUTS]>,
+    values: Vec<f32>,
+    /// No bin has come since the reset.
+    fresh: bool,
 }
 
 impl NetworkStream {
-    pub fn new(plan: &Plan, conditioned: &Conditioned, active: &[usize], bin_s: f32, horizon: usize) -> Self {
+    pub fn new(
+        plan: &Packed<ApstWeights>,
+        conditioned: &Conditioned,
+        active: &[usize],
+        bin_s: f32,
+        horizon: usize,
+    ) -> Self {
         Self {
             engine: Engine::new(plan, &conditioned.constants, active, bin_s, horizon),
             scale: conditioned.scale.clone(),
-            smoothing: plan.model().config().smoothing,
-            previous: None,
+            smoothing: plan.model.config().smoothing,
+            values: conditioned.scale.means.clone(),
+            fresh: true,
         }
     }
 
     pub fn reset(&mut self) {
         self.engine.reset();
-        self.previous = None;
+        self.fresh = true;
     }
 
-    /// Velocity, and the heading if the network has one.
-    pub fn step(&mut self, counts: &[u8]) -> ([f32; OUTPUTS], Option<[f32; 2]>) {
-        let outputs = self.engine.step(counts);
-        let velocity = [0, 1].map(|axis| {
-            let fresh = outputs[axis] * self.scale.spreads[axis] + self.scale.means[axis];
-            self.previous.map_or(fresh, |previous| fresh + self.smoothing * (previous[axis] - fresh))
-        });
-        self.previous = Some(velocity);
-        (velocity, outputs[OUTPUTS..].try_into().ok())
+    /// The behaviour, and the heading if the network has one.
+    pub fn step(&mut self, counts: &[u8]) -> (&[f32], Option<[f32; 2]>) {
+        let (outputs, heading) = self.engine.step(counts).split_at(self.values.len());
+        for (at, (value, output)) in self.values.iter_mut().zip(outputs).enumerate() {
+            let new = output * self.scale.spreads[at] + self.scale.means[at];
+            *value =
+                if self.fresh || self.smoothing == 0.0 { new } else { new + self.smoothing * (*value - new) };
+        }
+        self.fresh = false;
+        (&self.values, heading.try_into().ok())
     }
 }

@@ -2,10 +2,13 @@
 
 use faer::c32;
 
-use super::{Calibration, excerpt::retention, network::NetworkStream, screen::Screen, wiener::WienerStream};
+use super::{
+    Calibration, channels::ClassifierStream, excerpt::retention, network::NetworkStream, screen::Screen,
+    wiener::WienerStream,
+};
 use crate::{
     engine::{LIVE_HORIZON, Plan},
-    model::{BLANK, OUTPUTS},
+    model::{BLANK, PLANAR},
 };
 
 /// Without a direction head, the heading is the velocity through a filter of this time constant,
@@ -21,6 +24,8 @@ pub struct Estimate<'a> {
     pub values: &'a [f32],
     /// A von Mises vector: a direction's log-probability is its dot product with this, plus a constant.
     pub heading: [f32; 2],
+    /// A classifier's logit for each direction, which overrides the heading.
+    pub logits: Option<&'a [f32]>,
     /// The bin was an array-wide artefact, and the mean counts stood in for it.
     pub blanked: bool,
 }
@@ -30,9 +35,11 @@ pub struct Predictor {
     screen: Screen,
     screened: Vec<u8>,
     network: Option<NetworkStream>,
+    classifier: Option<ClassifierStream>,
     linear: WienerStream,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
+    floor: f32,
     values: Vec<f32>,
     course: [f32; 2],
     course_retention: f32,
@@ -55,22 +62,26 @@ impl Predictor {
         Self {
             screen: calibration.screen.ignoring(masked),
             screened: vec![0; kept.len()],
-            network: calibration
-                .network
-                .as_ref()
-                .map(|network| NetworkStream::new(plan, network, &active, bin_s, bins)),
+            network: plan
+                .apst()
+                .zip(calibration.network.as_ref())
+                .map(|(plan, network)| NetworkStream::new(plan, network, &active, bin_s, bins)),
+            classifier: plan
+                .classifier()
+                .filter(|_| calibration.classifies)
+                .map(|plan| ClassifierStream::new(plan, calibration, masked)),
             linear: WienerStream::new(&calibration.linear, &active, bin_s),
             // With every unit masked, nothing speaks for any movement.
             mix: if active.is_empty() { [0.0; 2] } else { calibration.mix },
+            floor: calibration.floor.unwrap_or(f32::MIN),
             values: vec![0.0; calibration.outputs],
             course: [0.0; 2],
             course_retention: retention(bin_s, HEADING_S),
             peak_speed: calibration.peak_speed,
             unskew: c32::cis(-calibration.skew),
             receptive_field: plan
-                .model()
-                .config()
-                .receptive_field(bin_s)
+                .apst()
+                .map_or(0, |plan| plan.model.config().receptive_field(bin_s))
                 .max((FILTER_MEMORY_S / bin_s) as usize),
         }
     }
@@ -82,6 +93,7 @@ impl Predictor {
 
     pub fn reset(&mut self) {
         self.network.iter_mut().for_each(NetworkStream::reset);
+        self.classifier.iter_mut().for_each(|classifier| classifier.engine.reset());
         self.linear.reset();
         self.course = [0.0; 2];
     }
@@ -91,15 +103,16 @@ impl Predictor {
         self.screened.fill(BLANK);
         let blanked = counts.is_some_and(|counts| self.screen.apply(counts, &mut self.screened));
         self.linear.step(&self.screened, &mut self.values);
-        let (velocity, head) =
+        let (decoded, head) =
             self.network.as_mut().map(|network| network.step(&self.screened)).unwrap_or_default();
         let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
         let [of_network, of_linear] = self.mix;
         for (at, value) in self.values.iter_mut().enumerate() {
-            *value = finite(of_network * velocity.get(at).unwrap_or(&0.0) + of_linear * *value);
+            *value =
+                finite(of_network * decoded.get(at).unwrap_or(&0.0) + of_linear * *value).max(self.floor);
         }
 
-        if self.values.len() == OUTPUTS {
+        if self.values.len() == PLANAR {
             let target =
                 [0, 1].map(|axis| finite(HEADING_CONCENTRATION * self.values[axis] / self.peak_speed));
             self.course =
@@ -109,11 +122,13 @@ impl Predictor {
             [0, 1].map(|axis| finite(of_network * head[axis] + of_linear * self.course[axis]))
         });
         let heading = c32::new(heading[0], heading[1]) * self.unskew;
-        Estimate { values: &self.values, heading: [heading.re, heading.im], blanked }
+        let logits = self.classifier.as_mut().map(|classifier| classifier.step(&self.screened));
+        Estimate { values: &self.values, heading: [heading.re, heading.im], logits, blanked }
     }
 
     /// Pulls what the next step needs into the processor's caches. It never changes an output.
     pub fn warm(&mut self) {
         self.network.iter().for_each(|network| network.engine.warm());
+        self.classifier.iter().for_each(|classifier| classifier.engine.warm());
     }
 }

@@ -1,10 +1,12 @@
 //! Each unit's association profile and activity signature, in closed form.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 
-use super::{excerpt::Excerpt, readouts::Readouts, ridge::solve_penalised};
+use super::{
+    associations::associations, excerpt::Excerpt, readouts::Readouts, ridge::solve_penalised, states::States,
+};
 use crate::{
-    model::{Conditioning, Config, OUTPUTS, Profile, Standard, count_value},
+    model::{Conditioning, Description, Standard, TUNING_COLUMNS, Tuning, count_value},
     recording::Trial,
 };
 
@@ -64,36 +66,47 @@ fn signatures(excerpt: &Excerpt, trials: &[Trial], means: &[f32], points: usize)
 }
 
 /// What some of an excerpt's trials tell the network, and the scale of the behaviour that it puts out.
-/// `source` is the behaviour's scale in the source sessions.
-pub fn condition(
-    excerpt: &Excerpt,
-    trials: &[Trial],
-    config: &Config,
-    source: &Standard,
-) -> (Conditioning, Standard) {
+pub fn condition(excerpt: &Excerpt, trials: &[Trial], description: &Description) -> (Conditioning, Standard) {
+    let (profile, points) = (&description.config.profile, description.config.signature_points);
     let (rows, folds) = excerpt.rows_by_fold(trials);
     let (means, spreads) = excerpt.moments(&rows);
-    let signatures = signatures(excerpt, trials, &means, config.signature_points);
-    let Profile::Rich { leads_s, .. } = &config.profile else {
-        let tuning = cosine_tuning(excerpt, trials, &means, 0.0);
-        let profiles =
-            tuning.col_iter().flat_map(|fit| [fit[0], fit[1], fit[0].hypot(fit[1]), fit[2]]).collect();
-        return (Conditioning { means, profiles, signatures, readouts: Vec::new() }, source.clone());
+    let signatures = signatures(excerpt, trials, &means, points);
+    let mut tunings: Vec<[f32; TUNING_COLUMNS]> = if profile.tuning == Tuning::Directional {
+        let fits =
+            cosine_tuning(excerpt, trials, &means, profile.rich.as_ref().map_or(0.0, |_| DIRECTION_RIDGE));
+        fits.col_iter().map(|fit| [fit[0], fit[1], fit[0].hypot(fit[1]), fit[2]]).collect()
+    } else {
+        let basis =
+            MatRef::from_row_major_slice(&description.svd_basis, profile.tuning.svd_states(), TUNING_COLUMNS);
+        let projected = associations(excerpt, trials, &means, description) * basis;
+        projected.row_iter().map(|row| std::array::from_fn(|column| row[column])).collect()
+    };
+    let Some(rich) = &profile.rich else {
+        let profiles = tunings.into_flattened();
+        return (
+            Conditioning { means, profiles, signatures, readouts: Vec::new() },
+            description.behavior.clone(),
+        );
     };
 
-    let readouts = Readouts::fit(excerpt, trials, (&rows, &folds), (&means, &spreads), leads_s);
-    let tuning = cosine_tuning(excerpt, trials, &means, DIRECTION_RIDGE);
-    let mut profiles = Vec::with_capacity(excerpt.units * config.profile.columns());
-    for (unit, fit) in tuning.col_iter().enumerate() {
-        // In units that do not change with the bin width.
-        let [along_x, along_y] =
-            [fit[0], fit[1]].map(|slope| slope * readouts.scales[unit] / excerpt.bin_s.sqrt());
-        profiles.extend([along_x, along_y, along_x.hypot(along_y), (means[unit] / excerpt.bin_s + 0.3).ln()]);
-        profiles.extend(readouts.columns.row(unit).iter());
+    let states = match profile.tuning {
+        Tuning::Directional => States::planar(excerpt, trials, &rows, &rich.leads_s),
+        Tuning::Svd { .. } => States::of_outputs(excerpt, trials, &rows, &rich.leads_s),
+    };
+    let readouts =
+        Readouts::fit(excerpt, trials, (&rows, &folds), (&means, &spreads), (profile, &states.values));
+    let mut profiles = Vec::with_capacity(excerpt.units * profile.columns());
+    for (unit, tuning) in tunings.iter_mut().enumerate() {
+        if profile.tuning == Tuning::Directional {
+            // In units that do not change with the bin width.
+            let [x, y] =
+                [tuning[0], tuning[1]].map(|slope| slope * readouts.scales[unit] / excerpt.bin_s.sqrt());
+            *tuning = [x, y, x.hypot(y), (means[unit] / excerpt.bin_s + 0.3).ln()];
+        }
+        profiles.extend(tuning.iter().chain(readouts.columns.row(unit).iter()));
         profiles.push((spreads[unit] / (means[unit] + 1e-3).sqrt() + 0.1).ln());
-        profiles.extend(&readouts.context);
+        profiles.extend(readouts.context.iter().chain(&states.traits));
     }
-    let scale = Standard { means: vec![0.0; OUTPUTS], spreads: vec![readouts.velocity_rms; OUTPUTS] };
     let readouts = readouts.weights.row_iter().flat_map(|row| row.iter().copied()).collect();
-    (Conditioning { means, profiles, signatures, readouts }, scale)
+    (Conditioning { means, profiles, signatures, readouts }, states.scale)
 }

@@ -16,6 +16,8 @@ pub struct Report {
     pub live_r2: Option<f32>,
     /// The linear decoder's share of the output, from 0 to 1.
     pub linear_weight: f32,
+    /// The share of the trials that a classifier gets right; absent for other models.
+    pub direction_accuracy: Option<f32>,
     pub labels: LabelSource,
     pub trials_used: Vec<u64>,
     pub trials_dropped: Vec<DroppedTrial>,
@@ -96,6 +98,14 @@ pub enum Refusal {
     WorseThanLive { r2: f32, live_r2: f32 },
     #[error("the labels are the decoder's own output; send what the subject did or meant")]
     OwnOutput,
+    #[error("the frames have {units} units, and the model was trained on {channels} channels")]
+    OtherChannels { units: usize, channels: usize },
+    #[error("{missing} of the model's {channels} channels are absent or masked, which is more than 5 %")]
+    MissingChannels { missing: usize, channels: usize },
+    #[error(
+        "the classifier is no better than chance on these trials ({percent:.0} % right); check the labels, or adapt the model"
+    )]
+    ClassifierAtChance { percent: f32 },
     #[error("{bins} bins of {units} units pass the limit of {limit} counts; use fewer trials")]
     TooLarge { bins: usize, units: usize, limit: usize },
 }
@@ -111,7 +121,9 @@ impl Refusal {
             Self::ConstantLabels => "constant_labels",
             Self::HugeLabels { .. } => "huge_labels",
             Self::NoUnits => "no_units",
-            Self::NoBetterThanChance { .. } => "no_better_than_chance",
+            Self::OtherChannels { .. } => "other_channels",
+            Self::MissingChannels { .. } => "missing_channels",
+            Self::NoBetterThanChance { .. } | Self::ClassifierAtChance { .. } => "no_better_than_chance",
             Self::WorseThanLive { .. } => "worse_than_live",
             Self::OwnOutput => "own_output",
             Self::TooLarge { .. } => "too_large",

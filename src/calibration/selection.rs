@@ -91,7 +91,8 @@ fn sift(
 
 /// The trials that training and scoring count, in time order. They need a direction, unless the task has none.
 pub fn usable_trials(recording: &Recording) -> Vec<Trial> {
-    let (mut trials, _) = sift(recording, &recording.trials, &Request::default(), LabelSource::Behavior);
+    let labels = if recording.outputs == 0 { LabelSource::Directions } else { LabelSource::Behavior };
+    let (mut trials, _) = sift(recording, &recording.trials, &Request::default(), labels);
     if trials.iter().any(|trial| trial.direction.is_some()) {
         trials.retain(|trial| trial.direction.is_some());
     }
@@ -111,4 +112,8 @@ pub fn count_directions(directions: &[f32]) -> Vec<DirectionCount> {
     let nearest = |direction: &f32| (direction / TAU * 8.0).round().rem_euclid(8.0) as u16;
     let count = |target| directions.iter().filter(|direction| nearest(direction) == target).count();
     (0..8).map(|target| DirectionCount { degrees: 45 * target, trials: count(target) }).collect()
+}
+
+pub fn leave_half_untried(counts: &[DirectionCount]) -> bool {
+    (0..counts.len()).any(|first| (first..first + 3).all(|at| counts[at % counts.len()].trials == 0))
 }

@@ -1,4 +1,7 @@
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser as Within;
@@ -8,7 +11,7 @@ use serde_json::json;
 use super::reading::Reading;
 use crate::{
     engine::Plan,
-    evaluate::{Measures, Protocol, Score, evaluate, report},
+    evaluate::{EvaluateError, Measures, Protocol, Score, evaluate, report},
     model::Model,
     recording::{self, Recording},
     simulate::{Setup, Simulation},
@@ -35,9 +38,9 @@ pub struct Args {
     /// The first trial that is scored
     #[arg(long, value_name = "N", default_value_t = 51, value_parser = Within::<usize>::from(2..))]
     score_from: usize,
-    /// Evenly spaced targets to tell apart
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = Within::<usize>::from(2..=360))]
-    directions: usize,
+    /// Evenly spaced targets to tell apart [default: a classifier's own, or 8]
+    #[arg(long, value_name = "N", value_parser = Within::<usize>::from(2..=360))]
+    directions: Option<usize>,
     /// Calibrate on direction labels alone, as reaches of this peak speed
     #[arg(long, value_name = "SPEED")]
     peak_speed: Option<f32>,
@@ -62,16 +65,29 @@ impl Args {
         let plan = Plan::new(Model::open(self.model.as_deref())?);
         let protocol = Protocol {
             unscored: self.score_from - 1,
-            directions: self.directions,
+            directions: self
+                .directions
+                .or(plan.model().classifier().map(|model| model.config().directions))
+                .unwrap_or(8),
             peak_speed: self.peak_speed,
+            ..Protocol::default()
         };
         let options = self.reading.options();
         let score = |recording: Recording| -> anyhow::Result<(Vec<Score>, Option<String>)> {
             let scores = self.budgets.par_iter().map(|&budget| evaluate(&plan, &recording, budget, protocol));
-            let scores: Vec<_> = scores
+            // A refusal is a result, as it is in the daemon, and must not cost the other scores.
+            let unrefused = scores.filter(|score| match score {
+                Err(refused @ EvaluateError::Refused { .. }) => {
+                    eprintln!("{}: {refused}", recording.name.escape_debug());
+                    false
+                }
+                _ => true,
+            });
+            let scores: Vec<_> = unrefused
                 .collect::<Result<_, _>>()
                 .with_context(|| format!("cannot score {}", recording.name))?;
-            let section = self.report.is_some().then(|| report::section(&recording, &scores, protocol));
+            let section = (self.report.is_some() && !scores.is_empty())
+                .then(|| report::section(&recording, &scores, protocol));
             Ok((scores, section))
         };
         let simulated = (0..self.simulated.unwrap_or(0)).into_par_iter().map(|seed| {
@@ -84,7 +100,8 @@ impl Args {
         let read = self.files.par_iter().map(|path| score(recording::open(path, &options)?));
         let (scores, sections): (Vec<_>, Vec<_>) = read.chain(simulated).collect::<anyhow::Result<_>>()?;
         let (scores, sections): (_, Vec<_>) = (scores.concat(), sections.into_iter().flatten().collect());
-        print(&scores, &self.budgets, self.json);
+        anyhow::ensure!(!scores.is_empty(), "every calibration was refused");
+        print(plan.model(), &scores, &self.budgets, self.json)?;
         if let Some(path) = &self.report {
             report::write(path, &scores, &sections, protocol).with_context(|| unwritable(path))?;
         }
@@ -92,7 +109,8 @@ impl Args {
     }
 }
 
-pub fn print(scores: &[Score], budgets: &[usize], as_json: bool) {
+pub fn print(model: &Model, scores: &[Score], budgets: &[usize], as_json: bool) -> anyhow::Result<()> {
+    let mut out = io::stdout();
     let with_budget = |budget: usize| scores.iter().filter(move |score| score.budget == budget);
     let means = |budget: usize| {
         (
@@ -102,20 +120,23 @@ pub fn print(scores: &[Score], budgets: &[usize], as_json: bool) {
     };
     if as_json {
         let mean = |&budget: &usize| json!({"budget": budget, "decoder": means(budget).0, "wiener": means(budget).1});
-        return println!(
+        return Ok(writeln!(
+            out,
             "{:#}",
             json!({"scores": scores, "means": budgets.iter().map(mean).collect::<Vec<_>>()})
-        );
+        )?);
     }
     let width = scores.iter().map(|score| score.recording.escape_debug().count()).fold(9, usize::max);
-    println!(
+    writeln!(
+        out,
         "{:width$}  trials      R²  Wiener  direction  Wiener  rest speed  Wiener  lag ms  Wiener",
         "recording"
-    );
+    )?;
     for &budget in budgets {
         let rows = with_budget(budget).map(|score| (score.recording.as_str(), (score.decoder, score.wiener)));
         for (name, (ours, theirs)) in rows.chain([("mean", means(budget))]) {
-            println!(
+            writeln!(
+                out,
                 "{:width$}  {budget:6}  {:6.3}  {:6.3}  {:9.3}  {:6.3}  {:10.3}  {:6.3}  {:6.0}  {:6.0}",
                 name.escape_debug().to_string(),
                 ours.r2,
@@ -126,7 +147,27 @@ pub fn print(scores: &[Score], budgets: &[usize], as_json: bool) {
                 theirs.rest_speed,
                 ours.lag_ms,
                 theirs.lag_ms
-            );
+            )?;
         }
     }
+    for (classifier, &budget) in model
+        .classifier()
+        .into_iter()
+        .flat_map(|classifier| budgets.iter().map(move |budget| (classifier, budget)))
+    {
+        let targets = 0..classifier.config().directions;
+        let degrees = |target: usize| format!("{:4}°", 360 * target / targets.len());
+        writeln!(out, "\nAfter {budget} trials; a row is the true direction, and a column the decoded one")?;
+        writeln!(out, "     {}", targets.clone().map(degrees).collect::<String>())?;
+        for truth in targets.clone() {
+            let cell = |decoded: usize| {
+                format!(
+                    "{:5}",
+                    with_budget(budget).map(|score| score.confusion[truth][decoded]).sum::<usize>()
+                )
+            };
+            writeln!(out, "{}{}", degrees(truth), targets.clone().map(cell).collect::<String>())?;
+        }
+    }
+    Ok(())
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::reading::Reading;
 use crate::{
     daemon::StoredCalibration,
-    model::{self, Model},
+    model::{self, Architecture, Model},
     recording::{self, Contents, Recording, journal},
 };
 
@@ -103,17 +103,29 @@ fn recording_facts(recording: &Recording, contents: &Contents) -> Facts {
 }
 
 fn model_facts(model: &Model) -> Facts {
-    let description = model.description();
+    let (training, apst) = (model.training(), model.apst());
+    let (architecture, config) = match model.architecture() {
+        Architecture::Apst(apst) => ("apst", json!(apst.config())),
+        Architecture::Classifier(classifier) => ("cnn-transformer", json!(classifier.config())),
+    };
     vec![
         ("format", json!("model")),
         ("version", json!(model::FORMAT_VERSION)),
+        ("architecture", json!(architecture)),
         ("checksum", json!(model.checksum())),
-        ("parameters", json!(burn::module::Module::num_params(model.network()))),
-        ("least_bin_ms", json!(f64::from(description.bin_us[0]) / 1e3)),
-        ("most_bin_ms", json!(f64::from(description.bin_us[1]) / 1e3)),
-        ("training_steps", json!(description.steps)),
-        ("sources", json!(description.sources)),
-        ("config", json!(description.config)),
+        ("parameters", json!(model.parameters())),
+        ("least_bin_ms", json!(f64::from(training.bin_us[0]) / 1e3)),
+        ("most_bin_ms", json!(f64::from(training.bin_us[1]) / 1e3)),
+        (
+            "outputs",
+            apst.iter()
+                .flat_map(|apst| &apst.description.outputs)
+                .map(|output| output.name.as_str())
+                .collect(),
+        ),
+        ("training_steps", json!(training.steps)),
+        ("sources", json!(training.sources)),
+        ("config", config),
     ]
 }
 

@@ -1,5 +1,7 @@
 //! The command line: one file a command, which parses and prints and nothing more.
 
+mod ablate;
+mod adapt;
 mod calibrate;
 mod demo;
 mod evaluate;
@@ -12,9 +14,11 @@ mod remote;
 mod replay;
 mod serve;
 mod session;
+mod simulate;
 mod soak;
 mod status;
 mod train;
+mod training;
 
 use std::{
     io::{self, Write},
@@ -38,7 +42,10 @@ enum Command {
     Session(session::Args),
     Replay(replay::Args),
     Train(train::Args),
+    Adapt(adapt::Args),
     Evaluate(evaluate::Args),
+    Ablate(ablate::Args),
+    Simulate(simulate::Args),
     Inspect(inspect::Args),
     Export(export::Args),
     Keygen(keygen::Args),
@@ -65,7 +72,10 @@ pub fn run() -> ExitCode {
         Command::Soak(args) => args.run(),
         Command::Completions { shell } => complete(shell),
         Command::Train(args) => args.run(),
+        Command::Adapt(args) => args.run(),
         Command::Evaluate(args) => args.run(),
+        Command::Ablate(args) => args.run(),
+        Command::Simulate(args) => args.run(),
         Command::Inspect(args) => args.run(),
         Command::Export(args) => args.run(),
     };

@@ -209,6 +209,7 @@ fn load(config: &Config) -> Result<(Model, Option<DaemonKeys>)> {
     config.check()?;
     let model = Model::open(config.model.as_deref())?;
     model.check_bin(config.decoder().bin_us)?;
+    model.check_directions(config.directions)?;
     Ok((model, config.security.keys.as_deref().map(DaemonKeys::read).transpose()?))
 }
 

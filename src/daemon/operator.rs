@@ -164,6 +164,9 @@ impl Operator {
         if units.len() == layout.units {
             return Err(ApiError::invalid("that would mask every unit; pause instead"));
         }
+        if let Some(classifier) = self.plan.model().classifier() {
+            crate::calibration::channels::check_missing(classifier.config(), layout.units, &units)?;
+        }
         state.mask = Some(Mask { layout, units: units.clone() });
         match live {
             Some(stored) => self.go_live(stored, state, None)?,

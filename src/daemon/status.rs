@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     decoder::{Counters, DriftReport, Output},
+    model::OutputName,
     recording::history::Layout,
     wire,
 };
@@ -26,6 +27,8 @@ pub struct Status {
     pub uptime_s: f64,
     pub endpoints: Endpoints,
     pub model_checksum: String,
+    /// The model's outputs; empty where the live calibration decodes another behaviour, with the linear decoder alone.
+    pub outputs: Vec<OutputName>,
     pub bin_us: u32,
     pub directions: usize,
     pub subject: String,
@@ -99,7 +102,11 @@ impl Operator {
             warnings.push(format!("{} messages were not recorded", recording.lost_messages));
         }
         warnings.extend(drift.as_ref().and_then(|drift| drift.advice.clone()));
+        let outputs = self.plan.model().apst().map(|apst| apst.description.outputs.clone());
+        let outputs =
+            outputs.filter(|names| calibration.as_ref().is_none_or(|live| live.outputs == names.len()));
         Ok(Status {
+            outputs: outputs.unwrap_or_default(),
             version: env!("CARGO_PKG_VERSION").into(),
             uptime_s: self.started.elapsed().as_secs_f64(),
             endpoints: self.endpoints.clone(),

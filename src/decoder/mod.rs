@@ -184,12 +184,22 @@ impl Decoder {
             live.predictor.step(None);
         }
         let estimate = live.predictor.step(Some(&self.counts));
-        let (blanked, mut heading) = (estimate.blanked, estimate.heading);
+        let (blanked, heading) = (estimate.blanked, estimate.heading);
         self.artefact_bins = if blanked { self.artefact_bins.saturating_add(1 + lost as u32) } else { 0 };
         let blind = self.artefact_bins * self.settings.bin() >= MAX_ARTEFACT;
+        let probabilities = &mut self.prediction.direction_probabilities;
+        if !self.paused && !stale {
+            match estimate.logits {
+                _ if blind => output::softmax(self.targets.iter().map(|_| 0.0), probabilities),
+                Some(logits) => output::softmax(logits.iter().copied(), probabilities),
+                None => output::softmax(
+                    self.targets.iter().map(|[x, y]| heading[0] * x + heading[1] * y),
+                    probabilities,
+                ),
+            }
+        }
         if blind {
             self.shaped.fill(0.0);
-            heading = [0.0; 2];
         } else {
             let bin_ms = self.settings.bin_us as f32 / 1000.0;
             let limited = self.output.shape(estimate.values, live.peak_speed, bin_ms, &mut self.shaped);
@@ -205,7 +215,7 @@ impl Decoder {
             return self.because(Status::Stale, format_args!("newer frames were waiting"));
         }
         self.prediction.values.copy_from_slice(&self.shaped);
-        output::direction_probabilities(heading, &self.targets, &mut self.prediction.direction_probabilities);
+
         match (blanked, lost) {
             _ if blind => {
                 self.because(Status::Degraded, format_args!("artefact for 200 ms; output held at zero"))

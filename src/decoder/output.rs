@@ -67,10 +67,8 @@ fn norm(values: &[f32]) -> f64 {
     values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt()
 }
 
-/// Reads a von Mises vector as probabilities over the unit vectors of the targets.
-pub(super) fn direction_probabilities(heading: [f32; 2], targets: &[[f32; 2]], probabilities: &mut Vec<f32>) {
-    let [x, y] = heading.map(|value| if value.is_finite() { value.clamp(-1e6, 1e6) } else { 0.0 });
-    probabilities.extend(targets.iter().map(|[cos, sin]| x * cos + y * sin));
+pub(super) fn softmax(logits: impl Iterator<Item = f32>, probabilities: &mut Vec<f32>) {
+    probabilities.extend(logits.map(|logit| if logit.is_finite() { logit.clamp(-1e6, 1e6) } else { 0.0 }));
     let peak = probabilities.iter().copied().fold(f32::MIN, f32::max);
     probabilities.iter_mut().for_each(|logit| *logit = (*logit - peak).exp());
     let total: f32 = probabilities.iter().sum();

@@ -6,21 +6,21 @@ use super::{
     dense::{Dense, Mlp},
     simd::{Buffer, Norm, dot, exp, touch, update, weighted_sum},
 };
-use crate::model::{Config, LANES, layers::floats, network};
+use crate::model::{Activation, Config, LANES, layers::floats, transformer};
 
 pub struct LayerWeights {
-    attention_norm: Norm,
+    pub attention_norm: Norm,
     /// Key, value and query; the query is already divided by the root of the head's size.
-    projections: Dense,
+    pub projections: Dense,
     slopes: Vec<f32>,
-    output: Dense,
-    ffn_norm: Norm,
-    ffn: Mlp,
+    pub output: Dense,
+    pub ffn_norm: Norm,
+    pub ffn: Mlp,
 }
 
 impl LayerWeights {
-    pub fn new(config: &Config, layer: &network::Layer) -> Self {
-        let root = ((config.width / config.heads) as f32).sqrt();
+    pub fn new(layer: &transformer::Layer, heads: usize, activation: Activation) -> Self {
+        let root = ((layer.key.weight.dims()[0] / heads) as f32).sqrt();
         let parts =
             [(&layer.key, 1.0), (&layer.value, 1.0), (&layer.query, root)].map(|(linear, divisor)| {
                 (linear.weight.val() / divisor, linear.bias.as_ref().map(|bias| bias.val() / divisor))
@@ -28,10 +28,10 @@ impl LayerWeights {
         Self {
             attention_norm: Norm::new(&layer.attention_norm),
             projections: Dense::joined(&parts),
-            slopes: floats(layer.log_slopes.val().exp()),
+            slopes: layer.log_slopes.as_ref().map(|logs| floats(logs.val().exp())).unwrap_or_default(),
             output: Dense::new(&layer.output),
             ffn_norm: Norm::new(&layer.ffn_norm),
-            ffn: Mlp::new(&layer.ffn, config.activation),
+            ffn: Mlp::new(&layer.ffn, activation),
         }
     }
 

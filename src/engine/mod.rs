@@ -1,6 +1,7 @@
-//! The network, one bin at a time. Weights (`Plan`) are shared and constant; an `Engine` holds one
-//! calibration's constants and the state of one stream. A step never allocates.
+//! The networks, one bin at a time. Weights are packed once and shared; a step never allocates.
 
+mod apst;
+mod classifier;
 mod dense;
 mod layer;
 mod patterns;
@@ -9,60 +10,60 @@ mod simd;
 mod slots;
 mod tokens;
 
-use std::sync::Arc;
+use std::{ops::Deref, sync::Arc};
 
-use dense::{Dense, Mlp};
-pub use fearless_simd::Level;
-use fearless_simd::{Simd, dispatch};
-use layer::{Layer, LayerWeights};
-use shortcut::Shortcut;
-use simd::{Buffer, Norm};
-use slots::{SlotWeights, Slots};
-use tokens::{TokenWeights, Tokens};
+pub use apst::{ApstWeights, Engine, LIVE_HORIZON};
+pub use classifier::{ClassifierEngine, ClassifierWeights};
+use fearless_simd::Level;
 
-use crate::model::{Constants, Model};
-
-/// The bins that a live decoder's token cache is sized for: ten minutes at 50 Hz.
-pub const LIVE_HORIZON: usize = 30_000;
+use crate::model::Model;
 
 /// A model with its weights packed for streaming. Clones share them.
 #[derive(Clone)]
 pub struct Plan {
-    level: Level,
-    weights: Arc<Weights>,
+    model: Arc<Model>,
+    apst: Option<Packed<ApstWeights>>,
+    classifier: Option<Packed<ClassifierWeights>>,
 }
 
-struct Weights {
-    model: Model,
-    tokens: TokenWeights,
-    slots: SlotWeights,
-    shortcut: Option<Dense>,
-    layers: Vec<LayerWeights>,
-    final_norm: Norm,
-    head: Mlp,
+/// Weights, and the SIMD instructions to run them with.
+pub struct Packed<W> {
+    level: Level,
+    weights: Arc<W>,
 }
 
 impl Plan {
     /// Uses the widest SIMD instructions that the processor has.
     pub fn new(model: Model) -> Self {
-        let (config, network) = (model.config(), model.network());
-        let weights = Weights {
-            tokens: TokenWeights::new(config, &network.population),
-            slots: SlotWeights::new(config, &network.population),
-            shortcut: network.population.shortcut.as_ref().map(|shortcut| Dense::new(&shortcut.projection)),
-            layers: network.layers.iter().map(|layer| LayerWeights::new(config, layer)).collect(),
-            final_norm: Norm::new(&network.final_norm),
-            head: Mlp::new(&network.head, config.activation),
-            model,
-        };
-        Self { level: Level::new(), weights: Arc::new(weights) }
+        let level = Level::new();
+        Self {
+            apst: model.apst().map(|apst| Packed { level, weights: ApstWeights::new(apst).into() }),
+            classifier: model
+                .classifier()
+                .map(|classifier| Packed { level, weights: ClassifierWeights::new(classifier).into() }),
+            model: model.into(),
+        }
     }
 
-    /// The same plan for each instruction set that the processor has, by name, the widest first.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub fn apst(&self) -> Option<&Packed<ApstWeights>> {
+        self.apst.as_ref()
+    }
+
+    pub fn classifier(&self) -> Option<&Packed<ClassifierWeights>> {
+        self.classifier.as_ref()
+    }
+}
+
+impl<W> Packed<W> {
+    /// The same weights for each instruction set that the processor has, by name, the widest first.
     pub fn variants(&self) -> Vec<(&'static str, Self)> {
         #[cfg(target_arch = "x86_64")]
         let levels = [
-            ("avx512", self.level.as_avx512().map(Simd::level)),
+            ("avx512", self.level.as_avx512().map(Level::Avx512)),
             ("avx2", self.level.as_avx2().map(Level::Avx2)),
             ("baseline", Some(Level::baseline())),
         ];
@@ -73,86 +74,18 @@ impl Plan {
             .filter_map(|(name, level)| Some((name, Self { level: level?, ..self.clone() })))
             .collect()
     }
+}
 
-    pub fn model(&self) -> &Model {
-        &self.weights.model
+impl<W> Clone for Packed<W> {
+    fn clone(&self) -> Self {
+        Self { level: self.level, weights: self.weights.clone() }
     }
 }
 
-pub struct Engine {
-    plan: Plan,
-    tokens: Tokens,
-    slots: Slots,
-    shortcut: Option<Shortcut>,
-    layers: Vec<Layer>,
-    population_bias: Buffer,
-    token: Buffer,
-    normed: Buffer,
-    hidden: Buffer,
-    outputs: Buffer,
-}
+impl<W> Deref for Packed<W> {
+    type Target = W;
 
-impl Engine {
-    /// Decodes the `active` units of each frame. Tokens are cached if they are likely to come up
-    /// within `horizon` bins.
-    pub fn new(plan: &Plan, constants: &Constants, active: &[usize], bin_s: f32, horizon: usize) -> Self {
-        let (weights, config) = (&plan.weights, plan.model().config());
-        let mut population_bias = Buffer::zeros(config.width);
-        population_bias[..constants.population_bias.len()].copy_from_slice(&constants.population_bias);
-        Self {
-            plan: plan.clone(),
-            tokens: dispatch!(plan.level, simd => Tokens::new(simd, &weights.tokens, constants, active, horizon)),
-            slots: Slots::new(&weights.slots, &weights.tokens),
-            shortcut: weights.shortcut.as_ref().map(|_| Shortcut::new(config, constants, active, bin_s)),
-            layers: config.windows.iter().map(|&window| Layer::new(config, window)).collect(),
-            population_bias,
-            token: Buffer::zeros(config.width),
-            normed: Buffer::zeros(config.width),
-            hidden: Buffer::zeros(config.head_width),
-            outputs: Buffer::zeros(config.network_outputs()),
-        }
-    }
-
-    pub fn reset(&mut self) {
-        self.tokens.reset();
-        self.shortcut.iter_mut().for_each(Shortcut::reset);
-        self.layers.iter_mut().for_each(Layer::reset);
-    }
-
-    /// The network's outputs for one more bin of counts.
-    pub fn step(&mut self, counts: &[u8]) -> &[f32] {
-        dispatch!(self.plan.level, simd => self.step_with(simd, counts));
-        &self.outputs[..self.plan.model().config().network_outputs()]
-    }
-
-    #[inline(always)]
-    fn step_with<S: Simd>(&mut self, simd: S, counts: &[u8]) {
-        let weights = &*self.plan.weights;
-        self.token.copy_from_slice(&self.population_bias);
-        let (entries, starts) = self.tokens.step(simd, &weights.tokens, counts);
-        self.slots.step(simd, &weights.slots, entries, starts, &mut self.token);
-        if let (Some(shortcut), Some(projection)) = (&mut self.shortcut, &weights.shortcut) {
-            shortcut.step(simd, projection, counts, &mut self.token);
-        }
-        for (layer, weights) in self.layers.iter_mut().zip(&weights.layers) {
-            layer.step(simd, weights, &mut self.token);
-        }
-        weights.final_norm.apply(simd, &self.token, &mut self.normed);
-        weights.head.apply::<S, false>(simd, &self.normed, &mut self.hidden, &mut self.outputs);
-    }
-
-    /// Reads what the next step needs, last things first, so that its start is nearest the core.
-    pub fn warm(&self) {
-        let weights = &self.plan.weights;
-        weights.head.warm();
-        for (layer, weights) in self.layers.iter().zip(&weights.layers).rev() {
-            weights.warm();
-            layer.warm();
-        }
-        weights.shortcut.iter().for_each(Dense::warm);
-        self.shortcut.iter().for_each(Shortcut::warm);
-        weights.slots.warm();
-        weights.tokens.warm();
-        self.tokens.warm(&weights.tokens);
+    fn deref(&self) -> &W {
+        &self.weights
     }
 }

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::{
     dense::{Dense, Mlp},
-    simd::{Buffer, Norm, activate, exp, load, splat, update},
+    simd::{Buffer, Norm, exp, load, splat, update},
     tokens::TokenWeights,
 };
 use crate::model::{Config, SLOTS, layers::floats, population::Population};
@@ -87,9 +87,7 @@ impl Slots {
         self.refined.copy_from_slice(residual);
         output.apply_rows::<S, true>(simd, &self.pooled, &mut self.refined);
         ffn_norm.apply(simd, &self.refined, &mut self.pooled);
-        ffn.up.apply_rows::<S, false>(simd, &self.pooled, &mut self.hidden);
-        activate(simd, ffn.activation, &mut self.hidden);
-        ffn.down.apply_rows::<S, true>(simd, &self.hidden, &mut self.refined);
+        ffn.add_rows(simd, &self.pooled, &mut self.hidden, &mut self.refined);
         weights.projection.apply::<S, true>(simd, &self.refined, token);
     }
 

@@ -1,7 +1,5 @@
 //! How good a decoded recording is.
 
-use std::f32::consts::TAU;
-
 use serde::Serialize;
 
 use super::Decoded;
@@ -64,16 +62,11 @@ impl Measures {
         let lag = best as f32 - most as f32
             + (0.5 * (before - after) / (before - 2.0 * at + after)).clamp(-1.0, 1.0);
 
-        let hits = trials.iter().filter_map(|trial| {
-            let target = trial.direction? / TAU * directions as f32;
-            let read = (trial.go + recording.bins_in(DIRECTION_S)).min(recording.run_of(trial.go).end) - 1;
-            let hit = decoded.directions[read] == target.round().rem_euclid(directions as f32) as usize;
-            // A trial between two targets belongs to neither.
-            ((target - target.round()).abs() < 0.25).then_some(f32::from(hit))
-        });
+        let counts = confusion(recording, trials, decoded, directions);
+        let hits = (0..directions).map(|target| counts[target][target]).sum::<usize>();
         Self {
             r2: r2(&truth, &predicted, outputs),
-            direction_accuracy: mean(hits),
+            direction_accuracy: hits as f32 / counts.concat().iter().sum::<usize>() as f32,
             rest_speed: mean(resting.map(|&(bin, _)| speed(output_at(bin)))) / peak,
             lag_ms: lag * recording.bin_s() * 1e3,
         }
@@ -88,6 +81,24 @@ impl Measures {
             lag_ms: of(|one| one.lag_ms),
         }
     }
+}
+
+/// A trial between two targets belongs to neither. One without a direction is judged by its movement.
+pub fn confusion(
+    recording: &Recording,
+    trials: &[Trial],
+    decoded: &Decoded,
+    directions: usize,
+) -> Vec<Vec<usize>> {
+    let mut counts = vec![vec![0; directions]; directions];
+    for trial in trials {
+        let read = (trial.go + recording.bins_in(DIRECTION_S)).min(recording.run_of(trial.go).end) - 1;
+        let direction = trial.direction.or(recording.movement_direction(trial));
+        if let Some(target) = (Trial { direction, ..*trial }).target(directions) {
+            counts[target][decoded.directions[read]] += 1;
+        }
+    }
+    counts
 }
 
 fn mean(values: impl Iterator<Item = f32>) -> f32 {

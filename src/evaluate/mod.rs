@@ -1,6 +1,7 @@
 //! The scoring protocol: calibrate on a session's first trials, stream the rest through the daemon's
 //! decoder, and score its later trials.
 
+pub mod claims;
 mod measures;
 pub mod report;
 
@@ -14,7 +15,7 @@ use crate::{
     decoder::{Decoder, Live, Settings},
     engine::Plan,
     model::ModelError,
-    recording::Recording,
+    recording::{Recording, Trial},
 };
 
 /// A jump in `seq` that the decoder takes for a gap, not for lost bins.
@@ -39,11 +40,13 @@ pub struct Protocol {
     pub directions: usize,
     /// Calibrate on the trials' directions and this peak speed, without the behaviour.
     pub peak_speed: Option<f32>,
+    /// Leave the linear decoder out of the mix, as the papers do.
+    pub network_only: bool,
 }
 
 impl Default for Protocol {
     fn default() -> Self {
-        Self { unscored: 50, directions: 8, peak_speed: None }
+        Self { unscored: 50, directions: 8, peak_speed: None, network_only: false }
     }
 }
 
@@ -55,6 +58,8 @@ pub struct Score {
     pub decoder: Measures,
     /// The Wiener filter that was fitted on the same trials.
     pub wiener: Measures,
+    /// Scored trials by their true target, then by the decoded one.
+    pub confusion: Vec<Vec<usize>>,
     #[serde(skip)]
     pub calibration: Calibration,
     #[serde(skip)]
@@ -79,6 +84,7 @@ pub fn evaluate(
     protocol: Protocol,
 ) -> Result<Score, EvaluateError> {
     plan.model().check_bin(recording.bin_us)?;
+    plan.model().check_directions(protocol.directions)?;
     let (trials, first) = (usable_trials(recording), protocol.unscored + 1);
     if trials.len() < first {
         return Err(EvaluateError::TooFewTrials { usable: trials.len(), first });
@@ -86,12 +92,18 @@ pub fn evaluate(
     if budget >= first {
         return Err(EvaluateError::Overlap { budget, first });
     }
-    let ids = trials[..budget].iter().map(|trial| trial.id).collect();
+    // With fewer targets than the task's eight, the trials between them count for nothing.
+    let counts = |trial: &&Trial| {
+        protocol.directions >= 8 || trial.direction.is_none() || trial.target(protocol.directions).is_some()
+    };
+    let ids = trials[..budget].iter().filter(counts).map(|trial| trial.id).collect();
     let request = Request { trials: Some(ids), peak_speed: protocol.peak_speed, ..Request::default() };
     let unlabelled =
         protocol.peak_speed.map(|_| Recording { outputs: 0, behavior: Vec::new(), ..recording.clone() });
     let calibration = calibrate(plan, unlabelled.as_ref().unwrap_or(recording), &request)
         .map_err(|refusal| EvaluateError::Refused { budget, refusal })?;
+
+    let calibration = if protocol.network_only { calibration.network_only() } else { calibration };
 
     let run = |calibration: &Calibration| {
         let decoded = decode(plan, calibration, recording, trials[budget - 1].end, protocol.directions);
@@ -102,6 +114,12 @@ pub fn evaluate(
     Ok(Score {
         recording: recording.name.clone(),
         budget,
+        confusion: measures::confusion(
+            recording,
+            &trials[protocol.unscored..],
+            &decoded,
+            protocol.directions,
+        ),
         decoder,
         wiener,
         calibration,
@@ -133,7 +151,7 @@ fn decode(
             .for_each(|(to, from)| *to = *from);
         let likeliest =
             prediction.direction_probabilities.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
-        decoded.directions.push(likeliest.map_or(usize::MAX, |(target, _)| target));
+        decoded.directions.push(likeliest.map_or(0, |(target, _)| target));
     }
     decoded
 }

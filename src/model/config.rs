@@ -2,22 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Profile, Rich, Tuning};
+
 /// Bins of counts that the convolution sees.
 pub const TAPS: usize = 5;
 /// Channels of the convolution.
 pub const CHANNELS: usize = 16;
 pub const SLOTS: usize = 8;
-/// Velocity in the plane.
-pub const OUTPUTS: usize = 2;
+
 /// Widths are multiples of this, the most floats in one SIMD vector.
 pub const LANES: usize = 16;
-/// Numbers that describe a calibration's task and recording as a whole.
-pub const TASK_TRAITS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
     pub profile: Profile,
+    pub ablation: Option<Ablation>,
     pub signature_points: usize,
     pub signature_features: usize,
     pub identity_width: usize,
@@ -34,22 +34,6 @@ pub struct Config {
     pub heading: bool,
     /// The share of the previous output that is kept, at inference only.
     pub smoothing: f32,
-}
-
-/// What calibration tells the network about each unit.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Profile {
-    /// Cosine tuning alone, as published. Behaviour is standardised with the source's statistics.
-    Directional,
-    /// Also covariances and ridge weights for states of the movement, which feed the shortcut.
-    /// Behaviour is scaled by the calibration's RMS.
-    Rich {
-        /// Seconds by which activity leads the velocity and speed that it is related to.
-        leads_s: Vec<f32>,
-        /// The shortcut's view of the past: triangular averages that peak at each age but the last.
-        shortcut_ages_s: Vec<f32>,
-    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,52 +54,14 @@ pub enum Activation {
     Relu,
 }
 
-impl Profile {
-    /// Vectors that units are related to, each with its length: velocity at each lead, displacement,
-    /// and the trial's direction.
-    pub fn states(&self) -> usize {
-        match self {
-            Self::Directional => 0,
-            Self::Rich { leads_s, .. } => leads_s.len() + 2,
-        }
-    }
-
-    /// Weightings of the units: tuning and ridge for each state's three columns, and the plain mean.
-    pub fn readouts(&self) -> usize {
-        if self.states() == 0 { 0 } else { 2 * 3 * self.states() + 1 }
-    }
-
-    /// Columns that are the same for all units: the readouts' reliabilities, and the task's traits.
-    pub fn context(&self) -> usize {
-        if self.states() == 0 { 0 } else { 2 * 2 * self.states() + TASK_TRAITS }
-    }
-
-    /// Cosine tuning, then the readouts' columns, then the context.
-    pub fn columns(&self) -> usize {
-        4 + self.readouts() + self.context()
-    }
-
-    /// The readouts, then one channel that is 1 in every bin since the reset, padded to whole vectors.
-    pub fn shortcut_channels(&self) -> usize {
-        (self.readouts() + 1).next_multiple_of(LANES)
-    }
-
-    /// `[average, age in bins]`: the weights of the shortcut's averages. Empty without a shortcut.
-    pub fn shortcut_averages(&self, bin_s: f32) -> Vec<Vec<f32>> {
-        let Self::Rich { shortcut_ages_s: ages, .. } = self else { return Vec::new() };
-        let span = (ages[ages.len() - 1] / bin_s).ceil() as usize;
-        let triangle = |peak: usize| {
-            let rise = if peak == 0 { bin_s } else { ages[peak] - ages[peak - 1] };
-            let fall = ages[peak + 1] - ages[peak];
-            let height = |bin: usize| {
-                let past_peak = bin as f32 * bin_s - ages[peak];
-                (1.0 - (past_peak / fall.max(bin_s)).max(-past_peak / rise.max(bin_s))).max(0.0)
-            };
-            let total = (0..span).map(height).sum::<f32>().max(f32::EPSILON);
-            (0..span).map(|bin| height(bin) / total).collect()
-        };
-        (0..ages.len() - 1).map(triangle).collect()
-    }
+/// The paper's controls, which take the profile away from one of its two sites, or from its unit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ablation {
+    ActivityOnly,
+    ShuffledProfiles,
+    IdentityOnly,
+    TokenOnly,
 }
 
 impl Slots {
@@ -131,7 +77,8 @@ impl Config {
     /// APST as published.
     pub fn paper() -> Self {
         Self {
-            profile: Profile::Directional,
+            profile: Profile { tuning: Tuning::Directional, rich: None },
+            ablation: None,
             signature_points: 100,
             signature_features: 64,
             identity_width: 50,
@@ -150,10 +97,14 @@ impl Config {
 
     pub fn small() -> Self {
         Self {
-            profile: Profile::Rich {
-                leads_s: vec![-0.1, 0.0, 0.1, 0.2, 0.35],
-                shortcut_ages_s: vec![0.0, 0.05, 0.11, 0.2, 0.35, 0.6, 0.9],
+            profile: Profile {
+                tuning: Tuning::Directional,
+                rich: Some(Rich {
+                    leads_s: vec![-0.1, 0.0, 0.1, 0.2, 0.35],
+                    shortcut_ages_s: vec![0.0, 0.05, 0.11, 0.2, 0.35, 0.6, 0.9],
+                }),
             },
+            ablation: None,
             signature_points: 32,
             signature_features: 32,
             identity_width: 32,
@@ -170,8 +121,19 @@ impl Config {
         }
     }
 
+    /// The same sizes for another behaviour.
+    pub fn with_tuning(mut self, tuning: Tuning) -> Self {
+        self.profile.tuning = tuning;
+        if tuning != Tuning::Directional {
+            self.heading = false;
+            // Each output is a state at each lead, so two leads are plenty.
+            self.profile.rich.iter_mut().for_each(|rich| rich.leads_s = vec![0.0, 0.1]);
+        }
+        self
+    }
+
     pub fn network_outputs(&self) -> usize {
-        OUTPUTS + if self.heading { 2 } else { 0 }
+        self.profile.outputs() + if self.heading { 2 } else { 0 }
     }
 
     /// Bins before the current one that the convolution and the shortcut read.
@@ -184,8 +146,8 @@ impl Config {
         1 + self.history(bin_s) + self.windows.iter().map(|window| window - 1).sum::<usize>()
     }
 
-    /// Refuses sizes that the engine cannot run or that would exhaust memory.
-    pub fn check(&self) -> Result<(), &'static str> {
+    /// Refuses sizes that the engine cannot run, or that need more than so many weights.
+    pub fn check(&self, most_weights: usize) -> Result<(), &'static str> {
         let slot_ffn = match self.slots {
             Slots::Pooling => LANES,
             Slots::Attention { ffn, .. } => ffn,
@@ -208,12 +170,13 @@ impl Config {
         {
             return Err("there must be 1 to 16 layers with windows of 1 to 256 bins");
         }
-        if let Profile::Rich { leads_s, shortcut_ages_s: ages } = &self.profile {
-            let sound =
-                |seconds: &[f32]| (2..=16).contains(&seconds.len()) && seconds.iter().all(|s| s.abs() <= 4.0);
-            if !sound(leads_s) || !sound(ages) || ages[0] != 0.0 || !ages.is_sorted_by(|a, b| a < b) {
-                return Err("leads and ages must be 2 to 16 times within 4 s, and ages must rise from 0");
-            }
+        self.profile.check()?;
+        let shortcut = self.profile.shortcut_averages(1.0).len() * self.profile.shortcut_channels();
+        let population = self.token_width
+            * (self.token_width + 2 * slot_ffn.saturating_sub(LANES) + SLOTS * self.width)
+            + shortcut * self.width;
+        if population + self.windows.len() * self.width * (4 * self.width + 2 * self.ffn) > most_weights {
+            return Err("its configuration needs more weights than it has");
         }
         if (0.0..1.0).contains(&self.smoothing) { Ok(()) } else { Err("smoothing is outside 0 to 1") }
     }

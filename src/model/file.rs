@@ -9,13 +9,15 @@ use std::{
 
 use burn::{
     module::{Module, ModuleMapper, Param},
-    tensor::{Device, Tensor},
+    tensor::Tensor,
 };
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Description, Model, Network, OUTPUTS,
+    Apst, Architecture, Classifier, Description, Model,
+    classifier::ClassifierDescription,
     layers::{floats, tensor},
 };
 
@@ -31,16 +33,39 @@ pub enum ModelError {
     Damaged { path: PathBuf, cause: String },
     #[error("the model serves bins of {served} ms, not {asked_ms} ms")]
     BinWidth { served: String, asked_ms: f64 },
+    #[error("the model tells {served} directions apart, not {asked}; set --directions {served}")]
+    Directions { served: usize, asked: usize },
 }
 
 /// Shape and little-endian floats, by parameter path.
 type Tensors = BTreeMap<String, (Vec<usize>, Vec<u8>)>;
 
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Described {
+    Apst(Box<Description>),
+    CnnTransformer(ClassifierDescription),
+}
+
+impl Architecture {
+    fn map_named(mut self, replace: impl FnMut(String, &[usize], Vec<f32>) -> Vec<f32>) -> Self {
+        match &mut self {
+            Self::Apst(apst) => apst.network = map_named(apst.network.clone(), replace),
+            Self::Classifier(classifier) => {
+                classifier.network = map_named(classifier.network.clone(), replace)
+            }
+        }
+        self
+    }
+}
+
 impl Model {
-    pub fn new(description: Description, network: &Network) -> Self {
-        let network = network.valid();
-        let checksum = checksum(&to_json(&description), &tensors_of(&network));
-        Self { description, network, checksum }
+    pub(super) fn new(architecture: Architecture) -> Self {
+        Self { checksum: checksum(&to_json(&architecture), &tensors_of(&architecture)), architecture }
+    }
+
+    pub fn parameters(&self) -> usize {
+        tensors_of(&self.architecture).values().map(|(_, bytes)| bytes.len() / 4).sum()
     }
 
     /// The model in a file, or the bundled one.
@@ -75,15 +100,19 @@ impl Model {
             return Err("its checksum does not match".into());
         }
 
-        let description: Description =
-            serde_json::from_str(field("description")?).map_err(|error| error.to_string())?;
-        let config = &description.config;
-        config.check()?;
-        if !description.profiles.fits(config.profile.columns()) || !description.behavior.fits(OUTPUTS) {
-            return Err("its source statistics do not fit its configuration".into());
-        }
+        let untrained =
+            match serde_json::from_str(field("description")?).map_err(|error| error.to_string())? {
+                Described::Apst(description) => {
+                    description.check(bytes.len() / 4)?;
+                    Architecture::Apst(Apst::untrained(*description, 0).into())
+                }
+                Described::CnnTransformer(description) => {
+                    description.check(bytes.len() / 4)?;
+                    Architecture::Classifier(Classifier::untrained(description, 0).into())
+                }
+            };
         let mut unfit = None;
-        let network = map_named(Network::new(config, 0, &Device::flex()), |name, shape, values| {
+        let architecture = untrained.map_named(|name, shape, values| {
             let stored = tensors
                 .remove(&name)
                 .filter(|(stored, bytes)| stored == shape && bytes.len() == 4 * values.len());
@@ -98,35 +127,43 @@ impl Model {
         });
         match unfit.or(tensors.into_keys().next()) {
             Some(name) => Err(format!("its tensor {name:?} does not fit its configuration")),
-            None => Ok(Self { description, network: network.valid(), checksum }),
+            None => Ok(Self { architecture, checksum }),
         }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let tensors = tensors_of(&self.network);
+        let tensors = tensors_of(&self.architecture);
         let views = tensors.iter().map(|(name, (shape, bytes))| {
             (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("shapes match their data"))
         });
         let fields = [
             ("spikeline_format".into(), FORMAT_VERSION.to_string()),
-            ("description".into(), to_json(&self.description)),
+            ("description".into(), to_json(&self.architecture)),
             ("sha256".into(), self.checksum.clone()),
         ];
         safetensors::serialize(views, Some(fields.into())).expect("the header is small")
     }
 
-    /// Replaces the file in one step, so that a crash leaves the old model or the new one.
     pub fn save(&self, path: &Path) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-        file.write_all(&self.to_bytes())?;
-        file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|failed| failed.error)
+        write_atomically(path, &self.to_bytes())
     }
 }
 
-fn to_json(description: &Description) -> String {
-    serde_json::to_string(description).expect("a description is plain data")
+/// Replaces a file in one step, so that a crash leaves the old one or the new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+    file.write_all(bytes)?;
+    file.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(|failed| failed.error)
+}
+
+fn to_json(architecture: &Architecture) -> String {
+    let described = match architecture {
+        Architecture::Apst(apst) => Described::Apst(apst.description.clone().into()),
+        Architecture::Classifier(classifier) => Described::CnnTransformer(classifier.description.clone()),
+    };
+    serde_json::to_string(&described).expect("a description is plain data")
 }
 
 fn checksum(description: &str, tensors: &Tensors) -> String {
@@ -138,9 +175,9 @@ fn checksum(description: &str, tensors: &Tensors) -> String {
     hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn tensors_of(network: &Network) -> Tensors {
+fn tensors_of(architecture: &Architecture) -> Tensors {
     let mut tensors = Tensors::new();
-    map_named(network.clone(), |name, shape, values| {
+    architecture.clone().map_named(|name, shape, values| {
         tensors.insert(name, (shape.into(), values.iter().flat_map(|value| value.to_le_bytes()).collect()));
         values
     });
@@ -148,7 +185,7 @@ fn tensors_of(network: &Network) -> Tensors {
 }
 
 /// Replaces each parameter's values, given its dotted path and its shape.
-pub fn map_named(network: Network, replace: impl FnMut(String, &[usize], Vec<f32>) -> Vec<f32>) -> Network {
+pub fn map_named<M: Module>(network: M, replace: impl FnMut(String, &[usize], Vec<f32>) -> Vec<f32>) -> M {
     struct Named<F>(Vec<String>, F);
 
     impl<F: FnMut(String, &[usize], Vec<f32>) -> Vec<f32>> ModuleMapper for Named<F> {

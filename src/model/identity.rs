@@ -7,7 +7,7 @@ use burn::{
 };
 
 use super::{
-    Activation, CHANNELS, Conditioning, Config, Standard,
+    Ablation, Activation, CHANNELS, Conditioning, Config, Description,
     layers::{Init, Mlp, tensor},
 };
 
@@ -40,17 +40,29 @@ impl Identity {
         }
     }
 
-    /// Each unit's identity, and its standardised profile.
+    /// Each unit's identity, and the standardised profile that its token gets.
     pub fn forward(
         &self,
         conditioning: &Conditioning,
-        standard: &Standard,
+        description: &Description,
         device: &Device,
     ) -> (Tensor<2>, Tensor<2>) {
         let units = conditioning.means.len();
         let [points, features] = self.signature.weight.dims();
         let trials = conditioning.signatures.len() / (units * points);
-        let profiles = tensor(standard.apply(&conditioning.profiles), [units, standard.means.len()], device);
+        let standard = &description.profiles;
+        let own = tensor(standard.apply(&conditioning.profiles), [units, standard.means.len()], device);
+        let (profiles, for_tokens) = match description.config.ablation {
+            None => (own.clone(), own),
+            Some(Ablation::ActivityOnly) => (own.zeros_like(), own.zeros_like()),
+            Some(Ablation::IdentityOnly) => (own.clone(), own.zeros_like()),
+            Some(Ablation::TokenOnly) => (own.zeros_like(), own),
+            // Half way round, so that no unit gets its own profile or that of its electrode.
+            Some(Ablation::ShuffledProfiles) => {
+                let others = own.roll_dim(units as i64 / 2, 0);
+                (others.clone(), others)
+            }
+        };
         let signatures = tensor(conditioning.signatures.clone(), [trials * units, points], device);
         let activity = relu(self.signature.forward(signatures))
             .reshape([trials, units * features])
@@ -59,7 +71,7 @@ impl Identity {
         let film = self.film.forward(profiles.clone(), Activation::Relu);
         let modulated =
             activity * (film.clone().narrow(1, 0, features) + 1.0) + film.narrow(1, features, features);
-        let hidden = relu(self.input.forward(Tensor::cat(vec![modulated, profiles.clone()], 1)));
-        (self.mlp.forward(hidden, Activation::Relu), profiles)
+        let hidden = relu(self.input.forward(Tensor::cat(vec![modulated, profiles], 1)));
+        (self.mlp.forward(hidden, Activation::Relu), for_tokens)
     }
 }

@@ -5,7 +5,7 @@ use burn::{
     nn::Linear,
     tensor::{Device, Tensor, TensorData, activation, module::layer_norm},
 };
-use rand::{RngExt, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::Activation;
 
@@ -21,13 +21,20 @@ pub fn floats<const D: usize>(tensor: Tensor<D>) -> Vec<f32> {
 
 /// Draws weights from its own generator: Burn's is global, so threads would disturb a seed.
 pub struct Init<'a> {
-    pub rng: StdRng,
-    pub device: &'a Device,
+    rng: StdRng,
+    device: &'a Device,
+    /// Parameters are numbered in order, so that a stored optimiser finds them again.
+    made: u64,
 }
 
-impl Init<'_> {
-    pub fn param<const D: usize>(&self, values: Vec<f32>, shape: [usize; D]) -> Param<Tensor<D>> {
-        Param::from_tensor(tensor(values, shape, self.device))
+impl<'a> Init<'a> {
+    pub fn new(seed: u64, device: &'a Device) -> Self {
+        Self { rng: StdRng::seed_from_u64(seed), device, made: 0 }
+    }
+
+    pub fn param<const D: usize>(&mut self, values: Vec<f32>, shape: [usize; D]) -> Param<Tensor<D>> {
+        self.made += 1;
+        Param::initialized(self.made.into(), tensor(values, shape, self.device))
     }
 
     pub fn uniform<const D: usize>(&mut self, shape: [usize; D], bound: f32) -> Param<Tensor<D>> {
@@ -52,7 +59,7 @@ impl Init<'_> {
         Mlp { up: self.linear(inputs, hidden), down: self.linear(hidden, outputs) }
     }
 
-    pub fn norm(&self, width: usize) -> Norm {
+    pub fn norm(&mut self, width: usize) -> Norm {
         Norm { gain: self.param(vec![1.0; width], [width]), bias: self.param(vec![0.0; width], [width]) }
     }
 }

@@ -9,7 +9,7 @@ use burn::{
 };
 
 use super::{
-    CHANNELS, Conditioning, Config, Constants, SLOTS, Slots, Standard, TAPS, Windows, count_value,
+    CHANNELS, Conditioning, Config, Constants, Description, SLOTS, Slots, TAPS, Windows, count_value,
     identity::Identity,
     layers::{Init, Mlp, Norm, floats, tensor},
 };
@@ -118,8 +118,8 @@ impl Population {
         }
     }
 
-    pub fn fold(&self, conditioning: &Conditioning, standard: &Standard, device: &Device) -> Folded {
-        let (identities, profiles) = self.identity.forward(conditioning, standard, device);
+    pub fn fold(&self, conditioning: &Conditioning, description: &Description, device: &Device) -> Folded {
+        let (identities, profiles) = self.identity.forward(conditioning, description, device);
         let [units, columns] = profiles.dims();
         let readouts_and_bias = self.shortcut.as_ref().map(|shortcut| {
             let gate = shortcut.gate.forward(identities.clone()) + 1.0;

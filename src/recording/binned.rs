@@ -42,9 +42,21 @@ impl Trial {
     pub fn bins(&self) -> Range<usize> {
         self.first..self.end
     }
+
+    /// Which of some evenly spaced targets its direction is. One between two belongs to neither.
+    pub fn target(&self, targets: usize) -> Option<usize> {
+        let place = self.direction? / std::f32::consts::TAU * targets as f32;
+        ((place - place.round()).abs() < 0.25).then(|| place.round().rem_euclid(targets as f32) as usize)
+    }
 }
 
 impl Recording {
+    /// The direction in which the subject moved after a trial's go cue, if the behaviour is planar.
+    pub fn movement_direction(&self, trial: &Trial) -> Option<f32> {
+        let steps = (trial.go..trial.end).filter_map(|bin| <[f32; 2]>::try_from(self.label_at(bin)?).ok());
+        steps.reduce(|way, step| [way[0] + step[0], way[1] + step[1]]).map(|[x, y]| y.atan2(x))
+    }
+
     pub fn bins(&self) -> usize {
         self.counts.len().checked_div(self.units).unwrap_or(0)
     }
@@ -72,6 +84,17 @@ impl Recording {
     pub fn run_of(&self, bin: usize) -> Range<usize> {
         let next = self.run_starts.partition_point(|&start| start <= bin);
         self.run_starts[next - 1]..self.run_starts.get(next).copied().unwrap_or(self.bins())
+    }
+
+    /// Only the bins before this one, and the trials that end by then.
+    pub fn before(&self, end: usize) -> Self {
+        let mut part = self.clone();
+        part.counts.truncate(end * part.units);
+        part.behavior.truncate(end * part.outputs);
+        part.scored.truncate(end);
+        part.run_starts.retain(|&start| start < end);
+        part.trials.retain(|trial| trial.end <= end);
+        part
     }
 
     pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {

@@ -6,5 +6,10 @@ mod files;
 pub mod history;
 pub mod journal;
 
+mod write_npz;
+
 pub use binned::{MAX_UNITS, Recording, Trial};
-pub use files::{AngleUnit, Contents, MAX_ARRAY_BYTES, ReadError, ReadOptions, open, survey};
+pub use files::{
+    AngleUnit, Contents, MAX_ARRAY_BYTES, ReadError, ReadOptions, open, open_with_contents, survey,
+};
+pub use write_npz::write_npz;

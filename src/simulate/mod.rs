@@ -47,6 +47,30 @@ pub struct Simulation {
     counts: Vec<u8>,
 }
 
+/// A session of velocity in any number of dimensions. Each plane of them has a subject of its own, and
+/// every channel hears one unit of each, so tuning is mixed. The trials are the first subject's.
+pub fn record_dimensions(setup: Setup, trials: usize, dimensions: usize) -> Recording {
+    let mut recording = Simulation::new(setup).record(trials);
+    let mut planes = vec![std::mem::take(&mut recording.behavior)];
+    for plane in 1..dimensions.div_ceil(2) as u64 {
+        let (bin_us, units) = (Some(recording.bin_us), Some(recording.units));
+        let mut other = Simulation::new(Setup { seed: setup.seed ^ plane << 24, bin_us, units, ..setup });
+        let mut step = |counts: &mut [u8]| {
+            let (more, hand) = other.think();
+            counts.iter_mut().zip(more).for_each(|(count, more)| *count = count.saturating_add(*more));
+            other.move_cursor(hand);
+            hand
+        };
+        planes.push(recording.counts.chunks_exact_mut(recording.units).flat_map(&mut step).collect());
+    }
+    let value = |at: usize| planes[at % dimensions / 2][at / dimensions * 2 + at % dimensions % 2];
+    Recording {
+        outputs: dimensions,
+        behavior: (0..recording.bins() * dimensions).map(value).collect(),
+        ..recording
+    }
+}
+
 fn centimetres(vector: Vector) -> [f32; 2] {
     [vector.re * REACH_CM, vector.im * REACH_CM]
 }

@@ -4,7 +4,7 @@ use rand::{RngExt, rngs::StdRng};
 
 use super::random::log_uniform;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TaskKind {
     /// Reaches to eight targets and back.
     CentreOut,

@@ -20,10 +20,9 @@ const LARGEST_TARGET: f32 = 8.0;
 /// Movement between trials matters, but less than what the task asks for.
 const WEIGHT_OUTSIDE_TRIALS: f32 = 0.5;
 
-/// What the network should put out for one bin.
+/// How one bin counts in the loss.
 #[derive(Clone, Copy, Default)]
 pub struct Target {
-    pub velocity: [f32; 2],
     /// 0 where the bin has no label.
     pub weight: f32,
     /// The trial's direction, once the subject has had time to react.
@@ -37,6 +36,8 @@ pub struct Draw {
     pub windows: Windows,
     /// `[windows, bins]`
     pub targets: Vec<Target>,
+    /// `[windows, bins, outputs]`: what the network should put out.
+    pub values: Vec<f32>,
 }
 
 /// A reflection, then a rotation.
@@ -47,9 +48,12 @@ struct Turn {
 }
 
 impl Turn {
-    fn vector(self, vector: &[f32]) -> [f32; 2] {
-        let ((sin, cos), x, y) = (self.angle.sin_cos(), vector[0], self.flip * vector[1]);
-        [cos * x - sin * y, sin * x + cos * y]
+    /// Behaviour that is not planar stays as it is.
+    fn apply(self, values: &mut [f32]) {
+        if let [x, y] = values {
+            let ((sin, cos), flipped) = (self.angle.sin_cos(), self.flip * *y);
+            (*x, *y) = (cos * *x - sin * flipped, sin * *x + cos * flipped);
+        }
     }
 
     fn direction(self, direction: f32) -> f32 {
@@ -82,17 +86,16 @@ impl Draw {
             false => Turn { flip: 1.0, angle: 0.0 },
         };
         let mut excerpt = Excerpt::new(session, chosen, &screen, 0.3, None);
-        excerpt.labels.as_chunks_mut().0.iter_mut().for_each(|label| *label = turn.vector(label));
+        excerpt.labels.chunks_exact_mut(session.outputs).for_each(|label| turn.apply(label));
         excerpt
             .trials
             .iter_mut()
             .for_each(|trial| trial.direction = trial.direction.map(|angle| turn.direction(angle)));
-        let (conditioning, scale) =
-            condition(&excerpt, &excerpt.trials, &description.config, &description.behavior);
+        let (conditioning, scale) = condition(&excerpt, &excerpt.trials, description);
 
         let (bins, history) = (recipe.window_bins, description.config.history(session.bin_s()));
         let taken = chosen[0].first..chosen[count - 1].end;
-        let (mut counts, mut targets) = (Vec::new(), Vec::new());
+        let (mut counts, mut targets, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..recipe.windows {
             let mut starts = std::iter::repeat_with(|| window_start(session, &usable, bins, rng)).take(50);
             let start = starts.find(|&start| start + bins <= taken.start || start >= taken.end)?;
@@ -108,13 +111,17 @@ impl Draw {
             counts.push(window);
             targets.extend((start..start + bins).map(|bin| {
                 let Some(label) = (bin < run.end).then(|| session.label_at(bin)).flatten() else {
+                    values.resize(values.len() + session.outputs, 0.0);
                     return Target::default();
                 };
-                let velocity = scale.apply(&turn.vector(label));
+                let mut label = label.to_vec();
+                turn.apply(&mut label);
+                values.extend(
+                    scale.apply(&label).iter().map(|value| value.clamp(-LARGEST_TARGET, LARGEST_TARGET)),
+                );
                 let trial = session.trials.iter().find(|trial| trial.bins().contains(&bin));
                 let due = trial.filter(|trial| bin >= trial.go + session.bins_in(0.1));
                 Target {
-                    velocity: [0, 1].map(|axis| velocity[axis].clamp(-LARGEST_TARGET, LARGEST_TARGET)),
                     weight: if trial.is_some_and(|trial| !trial.failed) {
                         1.0
                     } else {
@@ -135,6 +142,7 @@ impl Draw {
             conditioning,
             windows: Windows { bin_s: session.bin_s(), bins, counts, pooled },
             targets,
+            values,
         })
     }
 }

@@ -3,8 +3,31 @@
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct Schedule {
     pub steps: usize,
+    pub learning_rate: f64,
+    pub weight_decay: f32,
+    /// Orthogonalise the updates of the hidden matrices.
+    pub muon: bool,
+    /// The decay of the weights' running average, which is then what is saved.
+    pub average: Option<f32>,
+}
+
+impl Schedule {
+    pub(super) fn brisk(steps: usize, learning_rate: f64) -> Self {
+        Self { steps, learning_rate, weight_decay: 0.05, muon: true, average: None }
+    }
+
+    /// A linear warm-up, then a cosine down to nothing.
+    pub fn learning_rate_at(&self, step: usize) -> f64 {
+        let progress = (step as f64 + 0.5) / self.steps as f64;
+        self.learning_rate * (progress / 0.03).min(0.5 + 0.5 * (std::f64::consts::PI * progress).cos())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub schedule: Schedule,
     /// Parts of a batch, each on its own thread. Fixed, so that a seed means the same on any machine.
     pub shards: usize,
     /// Fresh calibrations in each shard.
@@ -22,18 +45,18 @@ pub struct Recipe {
     pub turned: f64,
     /// Also play the recordings faster, slower, and without their gaps.
     pub vary: bool,
-    pub learning_rate: f64,
-    pub weight_decay: f32,
-    /// Orthogonalise the updates of the hidden matrices.
-    pub muon: bool,
-    /// The decay of the weights' running average, which is what is saved.
-    pub average: Option<f32>,
 }
 
 impl Recipe {
     pub fn paper() -> Self {
         Self {
-            steps: 76_000,
+            schedule: Schedule {
+                steps: 76_000,
+                learning_rate: 3e-4,
+                weight_decay: 0.01,
+                muon: false,
+                average: Some(0.9995),
+            },
             shards: 2,
             draws: 2,
             windows: 8,
@@ -43,46 +66,37 @@ impl Recipe {
             simulated: 0.0,
             turned: 0.0,
             vary: false,
-            learning_rate: 3e-4,
-            weight_decay: 0.01,
-            muon: false,
-            average: Some(0.9995),
         }
     }
 
     /// The `small` preset from random weights.
     pub fn small() -> Self {
         Self {
-            steps: 6000,
+            schedule: Schedule::brisk(3000, 3e-3),
             shards: 2,
             draws: 3,
             windows: 4,
             window_bins: 40,
             unit_share: 0.5..=1.0,
             pooled_units: 24,
-            simulated: 0.5,
+            simulated: 0.33,
             turned: 0.3,
             vary: true,
-            learning_rate: 3e-3,
-            weight_decay: 0.05,
-            muon: true,
-            average: None,
         }
     }
 
     /// The `small` preset from a trained model.
     pub fn fine_tune() -> Self {
-        Self { steps: 3000, simulated: 0.17, learning_rate: 1e-3, ..Self::small() }
+        Self { schedule: Schedule::brisk(1500, 1e-3), simulated: 0.17, ..Self::small() }
     }
 
     /// The `small` preset for any animal and bin width: the bundled model.
     pub fn general() -> Self {
-        Self { steps: 30_000, simulated: 0.75, turned: 1.0, learning_rate: 2.5e-3, ..Self::small() }
+        Self { schedule: Schedule::brisk(30_000, 2.5e-3), simulated: 0.75, turned: 1.0, ..Self::small() }
     }
 
-    /// A linear warm-up, then a cosine down to nothing.
-    pub fn learning_rate_at(&self, step: usize) -> f64 {
-        let progress = (step as f64 + 0.5) / self.steps as f64;
-        self.learning_rate * (progress / 0.03).min(0.5 + 0.5 * (std::f64::consts::PI * progress).cos())
+    /// Only velocity in the plane can be simulated alongside, or turned.
+    pub fn for_other_behavior(self) -> Self {
+        Self { simulated: 0.0, turned: 0.0, ..self }
     }
 }

@@ -15,15 +15,19 @@ use crate::{
 pub const POOL: usize = 24;
 const SIMULATED_TRIALS: usize = 52;
 
+pub fn seeds(rng: &mut StdRng) -> Vec<u64> {
+    (0..POOL).map(|_| rng.random_range(FIRST_TRAINING_SEED..=u64::MAX)).collect()
+}
+
 /// `bin_us` is the range of widths that the model will serve.
 pub fn pool<'a>(
     sources: &'a [Recording],
     recipe: &Recipe,
     bin_us: [u32; 2],
-    rng: &mut StdRng,
+    seeds: Vec<u64>,
 ) -> Vec<Cow<'a, Recording>> {
     let simulated = (recipe.simulated * POOL as f64).round() as usize;
-    let seeds: Vec<u64> = (0..POOL).map(|_| rng.random_range(FIRST_TRAINING_SEED..=u64::MAX)).collect();
+
     let session = |(at, seed): (usize, u64)| {
         let rng = &mut StdRng::seed_from_u64(!seed);
         match sources.choose(rng).filter(|_| at >= simulated) {

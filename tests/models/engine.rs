@@ -3,7 +3,6 @@ use std::{
     cell::Cell,
 };
 
-use burn::tensor::Device;
 use proptest::{prelude::*, test_runner::RngSeed};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 use spikeline::{
@@ -15,17 +14,17 @@ use spikeline::{
 use crate::{BUNDLED, session};
 
 /// Random weights throughout: the usual start has zeros and ones that would hide faults.
-pub fn random_model(config: Config, seed: u64) -> Model {
+pub fn scrambled<M: burn::module::Module>(network: M, seed: u64) -> M {
     let mut rng = StdRng::seed_from_u64(seed);
-    let network = map_named(Network::new(&config, seed, &Device::flex()), |_, shape, values| {
+    map_named(network, |_, shape, values| {
         let size = if shape.len() == 1 { 0.3 } else { 1.0 / (shape[0] as f32).sqrt() };
         values.iter().map(|value| value + rng.random_range(-size..size)).collect()
-    });
-    let (profiles, behavior) = (Standard::of(&[], config.profile.columns()), Standard::of(&[], OUTPUTS));
-    Model::new(
-        Description { config, bin_us: [10_000, 50_000], profiles, behavior, sources: vec![], steps: 0 },
-        &network,
-    )
+    })
+}
+
+pub fn random_model(config: Config, seed: u64) -> Apst {
+    let model = Apst::untrained(Description::new(config, [10_000, 50_000]), seed);
+    Apst { network: scrambled(model.network, seed), ..model }
 }
 
 fn random_config(rng: &mut StdRng) -> Config {
@@ -41,7 +40,14 @@ fn random_config(rng: &mut StdRng) -> Config {
         ..Config::small()
     };
     Config {
-        profile: if rng.random() { Profile::Directional } else { sizes.profile.clone() },
+        profile: Profile {
+            tuning: if rng.random() {
+                Tuning::Directional
+            } else {
+                Tuning::Svd { outputs: rng.random_range(1..20), signed: true }
+            },
+            rich: sizes.profile.rich.clone().filter(|_| rng.random()),
+        },
         slots: if rng.random() { Slots::Pooling } else { sizes.slots },
         activation: if rng.random() { Activation::Gelu } else { Activation::Relu },
         windows: (0..rng.random_range(1..=4)).map(|_| rng.random_range(1..20)).collect(),
@@ -85,10 +91,15 @@ fn check_against_burn(config: Config, units: usize, longest_run: usize, seed: u6
         ..folded
     };
     let active: Vec<usize> = (0..units).filter(|&place| !masked[order[place]]).collect();
-    let plan = Plan::new(model.clone());
-    let build = |plan: &Plan, horizon| Engine::new(plan, &constants, &active, bin_s, horizon);
-    let mut engines: Vec<_> =
-        plan.variants().iter().map(|(name, plan)| (*name, build(plan, 100), build(plan, 0))).collect();
+    let plan = Plan::new(model.clone().into());
+    let build = |plan: &_, horizon| Engine::new(plan, &constants, &active, bin_s, horizon);
+    let mut engines: Vec<_> = plan
+        .apst()
+        .unwrap()
+        .variants()
+        .iter()
+        .map(|(name, plan)| (*name, build(plan, 100), build(plan, 0)))
+        .collect();
 
     let pooled: Vec<usize> = (0..units).filter(|&unit| !masked[unit]).collect();
     (0..units)
@@ -104,11 +115,7 @@ fn check_against_burn(config: Config, units: usize, longest_run: usize, seed: u6
         };
         let counts: Vec<u8> = (0..bins * units).map(count).collect();
         let windows = Windows { bin_s, bins, counts: vec![counts.clone()], pooled: pooled.clone() };
-        let expected = floats(model.network().forward(
-            &config,
-            &model.description().profiles,
-            [(&conditioning, &windows)],
-        ));
+        let expected = floats(model.network.forward(&model.description, [(&conditioning, &windows)]));
         for (name, cached, uncached) in &mut engines {
             for (bin, (frame, expected)) in
                 counts.chunks(units).zip(expected.chunks(config.network_outputs())).enumerate()
@@ -161,7 +168,7 @@ fn a_window_with_earlier_bins_sees_them_in_convolution_and_shortcut() {
     let run = |from: usize, bins| {
         let windows =
             Windows { bin_s: 0.03, bins, counts: vec![counts[3 * from..].to_vec()], pooled: vec![0, 1, 2] };
-        floats(model.network().forward(&config, &model.description().profiles, [(&conditioning, &windows)]))
+        floats(model.network.forward(&model.description, [(&conditioning, &windows)]))
     };
     let (whole, tail) = (run(0, 60), run(50 - config.history(0.03), 10));
     assert!(whole[4 * 50..].iter().zip(&tail).all(|(a, b)| (a - b).abs() < 1e-4));
@@ -189,7 +196,11 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn a_step_does_not_allocate() {
     let recording = session(8);
-    for plan in [BUNDLED.clone(), Plan::new(random_model(Config::paper(), 0))] {
+    for plan in [
+        BUNDLED.clone(),
+        Plan::new(random_model(Config::paper(), 0).into()),
+        Plan::new(crate::classifier::TRAINED.clone().into()),
+    ] {
         let request = Request { last_trials: Some(5), ..Request::default() };
         let mut predictor = Predictor::new(&plan, &calibrate(&plan, &recording, &request).unwrap(), &[3]);
         let before = ALLOCATIONS.get();

@@ -1,8 +1,11 @@
 //! The network, its engine, calibration, training and scoring.
 
 mod calibration;
+mod classifier;
 mod commands;
 mod engine;
+#[cfg(feature = "wgpu")]
+mod gpu;
 mod model_file;
 mod simulator;
 

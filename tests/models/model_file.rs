@@ -1,6 +1,5 @@
 use std::path::Path;
 
-use burn::module::Module;
 use spikeline::{
     calibration::{Request, calibrate},
     engine::Plan,
@@ -11,13 +10,13 @@ use crate::{BUNDLED, engine::random_model, session};
 
 #[test]
 fn a_saved_model_comes_back_whole() {
-    let (folder, model) = (tempfile::tempdir().unwrap(), random_model(Config::small(), 1));
+    let (folder, model) = (tempfile::tempdir().unwrap(), Model::from(random_model(Config::small(), 1)));
     let path = folder.path().join("model.safetensors");
     model.save(&path).unwrap();
     let loaded = Model::open(Some(&path)).unwrap();
-    assert_eq!(loaded.description(), model.description());
-    assert_eq!(Model::new(loaded.description().clone(), loaded.network()).checksum(), model.checksum());
-    assert_ne!(random_model(Config::small(), 2).checksum(), model.checksum());
+    assert_eq!(loaded.apst().unwrap().description, model.apst().unwrap().description);
+    assert_eq!(Model::from(loaded.apst().unwrap().clone()).checksum(), model.checksum());
+    assert_ne!(Model::from(random_model(Config::small(), 2)).checksum(), model.checksum());
 }
 
 #[test]
@@ -51,7 +50,7 @@ fn the_sample_of_format_1_still_decodes() {
 
 #[test]
 fn the_presets_have_their_stated_sizes() {
-    assert_eq!((random_model(Config::paper(), 0).network().num_params() as f32 / 1e5).round(), 35.0);
-    assert_eq!(BUNDLED.model().config(), &Config::small());
+    assert_eq!((Model::from(random_model(Config::paper(), 0)).parameters() as f32 / 1e5).round(), 35.0);
+    assert_eq!(BUNDLED.model().apst().unwrap().config(), &Config::small());
     assert!(BUNDLED.model().to_bytes().len() <= 4_000_000);
 }

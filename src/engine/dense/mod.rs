@@ -130,8 +130,8 @@ impl Dense {
 
 pub struct Mlp {
     pub up: Dense,
-    pub down: Dense,
-    pub activation: Activation,
+    down: Dense,
+    activation: Activation,
 }
 
 impl Mlp {
@@ -157,19 +157,27 @@ impl Mlp {
         activate(simd, self.activation, hidden);
         self.down.apply::<S, ADD>(simd, hidden, target);
     }
+
+    /// Adds its result for each row to the target's. `hidden` has a row for each.
+    #[inline(always)]
+    pub fn add_rows<S: Simd>(&self, simd: S, source: &[f32], hidden: &mut [f32], target: &mut [f32]) {
+        self.up.apply_rows::<S, false>(simd, source, hidden);
+        activate(simd, self.activation, hidden);
+        self.down.apply_rows::<S, true>(simd, hidden, target);
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use burn::tensor::Device;
     use fearless_simd::{Level, dispatch};
-    use rand::{SeedableRng, rngs::StdRng};
 
     use super::*;
 
     #[test]
     fn both_precisions_match_burn_and_ignore_batching() {
-        let init = &mut layers::Init { rng: StdRng::seed_from_u64(0), device: &Device::flex() };
+        let device = Device::flex();
+        let init = &mut layers::Init::new(0, &device);
         for (inputs, outputs, tolerance) in [(48, 80, 1e-4), (1120, 80, 1.5e-2)] {
             let (linear, rows) = (init.linear(inputs, outputs), init.uniform([7, inputs], 1.0).val());
             let (dense, expected, rows) =

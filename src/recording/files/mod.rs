@@ -60,6 +60,8 @@ pub struct Contents {
     pub areas: std::collections::BTreeMap<String, usize>,
     pub behavior: Option<String>,
     pub behavior_unit: Option<String>,
+    /// A name for each column of the behaviour.
+    pub outputs: Vec<String>,
     pub behavior_series: Vec<String>,
     pub trial_columns: Vec<String>,
     pub go_column: Option<String>,
@@ -78,9 +80,13 @@ pub struct ReadError {
 
 /// Reads NWB, `.npz` or one of the daemon's recordings, whatever its name ends in.
 pub fn open(path: &Path, options: &ReadOptions) -> Result<Recording, ReadError> {
+    open_with_contents(path, options).map(|(recording, _)| recording)
+}
+
+pub fn open_with_contents(path: &Path, options: &ReadOptions) -> Result<(Recording, Contents), ReadError> {
     let (recording, contents) = survey(path, options)?;
     match contents.undecided.is_empty() {
-        true => Ok(recording),
+        true => Ok((recording, contents)),
         false => Err(ReadError { path: path.into(), cause: contents.undecided.join("; ") }),
     }
 }
@@ -103,6 +109,7 @@ fn read(path: &Path, options: &ReadOptions) -> Result<(Recording, Contents)> {
         [b'P', b'K', ..] => npz::read(path, options, &mut contents)?,
         _ => nwb::read(path, options, &mut contents)?,
     };
+    contents.outputs = session.behavior.iter().flat_map(series::Series::column_names).collect();
     let mut recording = session.bin(options, &mut contents)?;
     recording.name = path.file_stem().unwrap_or_default().to_string_lossy().into();
     Ok((recording, contents))

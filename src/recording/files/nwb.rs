@@ -270,7 +270,7 @@ impl<'a> Nwb<'a> {
     /// Without a table, a trial starts wherever its number rises.
     fn numbered_trials(&self) -> Result<Vec<TimedTrial>> {
         let name = "acquisition/TrialNum";
-        let Series { times, period, samples } = self.read_series(name, name)?;
+        let Series { times, period, samples, .. } = self.read_series(name, name)?;
         let rises = |&at: &usize| at == 0 || samples.values.get(at) > samples.values.get(at - 1);
         let mut edges: Vec<_> = (0..times.len()).filter(rises).map(|at| times[at]).collect();
         edges.extend(times.last().map(|last| last.saturating_add(period)));

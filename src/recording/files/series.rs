@@ -8,6 +8,7 @@ use super::{
 };
 
 pub struct Series {
+    pub name: String,
     /// In order, though one may repeat.
     pub times: Vec<Tick>,
     pub period: Tick,
@@ -32,7 +33,12 @@ impl Series {
         let times: Vec<_> = timed.iter().map(|&(time, _)| time).collect();
         let values = timed.iter().flat_map(|&(_, row)| row).copied().collect();
         let period = grid::period(&times).unwrap_or(0);
-        Ok(Self { times, period, samples: Matrix { columns: samples.columns, values } })
+        Ok(Self { name: name.into(), times, period, samples: Matrix { columns: samples.columns, values } })
+    }
+
+    pub fn column_names(&self) -> Vec<String> {
+        let (name, columns) = (self.name.rsplit('/').next().unwrap_or_default(), self.samples.columns);
+        (0..columns).map(|at| if columns == 1 { name.into() } else { format!("{name}[{at}]") }).collect()
     }
 
     fn value(&self, sample: usize, column: usize) -> f64 {

@@ -1,0 +1,196 @@
+//! CNN-Trans-DA's step: it classifies the trailing window. Only each bin's projections outlast the
+//! step, because attention here looks both ways.
+
+use fearless_simd::{dispatch, prelude::*};
+
+use super::{
+    Packed,
+    dense::{Dense, Mlp},
+    layer::LayerWeights,
+    simd::{Buffer, Norm, activate, add_scaled, exp, load, splat, update, weighted_sum},
+};
+use crate::model::{Activation, Classifier, LANES, classifier::KERNEL};
+
+pub struct ClassifierWeights {
+    pub model: Classifier,
+    /// The residual path, then the convolution's taps.
+    projections: Dense,
+    convolution_norm: Option<Norm>,
+    positions: Buffer,
+    layers: Vec<LayerWeights>,
+    final_norm: Norm,
+    head: Mlp,
+}
+
+impl ClassifierWeights {
+    pub(super) fn new(model: &Classifier) -> Self {
+        let (config, network) = (model.config(), &model.network);
+        let mut parts =
+            vec![(network.input.weight.val(), network.input.bias.as_ref().map(|bias| bias.val()))];
+        parts.extend(network.convolution.iter().map(|convolution| (convolution.taps.weight.val(), None)));
+        Self {
+            model: model.clone(),
+            projections: Dense::joined(&parts),
+            convolution_norm: network.convolution.as_ref().map(|convolution| Norm::new(&convolution.norm)),
+            positions: Buffer::from(&config.positions()),
+            layers: network
+                .layers
+                .iter()
+                .map(|layer| LayerWeights::new(layer, config.heads, Activation::Gelu))
+                .collect(),
+            final_norm: Norm::new(&network.final_norm),
+            head: Mlp::new(&network.head, Activation::Gelu),
+        }
+    }
+}
+
+pub struct ClassifierEngine {
+    plan: Packed<ClassifierWeights>,
+    /// `[window, projections]`, the oldest at `oldest`.
+    ring: Buffer,
+    oldest: usize,
+    /// The projections of a bin at its mean, which fill the window after a reset.
+    at_rest: Buffer,
+    /// Each `[window, its width]`.
+    tokens: Buffer,
+    normed: Buffer,
+    projected: Buffer,
+    hidden: Buffer,
+    attention: Attention,
+    logits: Buffer,
+}
+
+/// One head's working memory. Queries lie along the lanes, so no softmax needs a sum across lanes.
+struct Attention {
+    /// `[head size, padded window]`
+    queries: Buffer,
+    /// `[keys, padded window]`
+    shares: Buffer,
+}
+
+impl ClassifierEngine {
+    pub fn new(plan: &Packed<ClassifierWeights>) -> Self {
+        let config = plan.model.config();
+        let (rows, padded) =
+            (|width: usize| Buffer::zeros(config.window * width), config.window.next_multiple_of(LANES));
+        let mut at_rest = Buffer::zeros(plan.projections.outputs());
+        dispatch!(plan.level, simd => plan.projections.apply_rows::<_, false>(simd, &vec![0.0; config.channels], &mut at_rest));
+        let mut engine = Self {
+            plan: plan.clone(),
+            ring: rows(at_rest.len()),
+            oldest: 0,
+            at_rest,
+            tokens: rows(config.width),
+            normed: rows(config.width),
+            projected: rows(3 * config.width),
+            hidden: rows(config.ffn),
+            attention: Attention {
+                queries: Buffer::zeros(config.width / config.heads * padded),
+                shares: rows(padded),
+            },
+            logits: Buffer::zeros(config.directions),
+        };
+        engine.reset();
+        engine
+    }
+
+    pub fn reset(&mut self) {
+        self.ring.chunks_exact_mut(self.at_rest.len()).for_each(|row| row.copy_from_slice(&self.at_rest));
+    }
+
+    pub fn warm(&self) {
+        self.plan.head.warm();
+        self.plan.layers.iter().for_each(LayerWeights::warm);
+        self.plan.projections.warm();
+    }
+
+    /// The directions' logits, after one more bin of standardised channels.
+    pub fn step(&mut self, channels: &[f32]) -> &[f32] {
+        dispatch!(self.plan.level, simd => self.step_with(simd, channels));
+        &self.logits[..self.plan.model.config().directions]
+    }
+
+    #[inline(always)]
+    fn step_with<S: Simd>(&mut self, simd: S, channels: &[f32]) {
+        let (weights, config) = (&*self.plan.weights, self.plan.model.config());
+        let (bins, width, stride) = (config.window, config.width, self.at_rest.len());
+        weights.projections.apply_rows::<S, false>(simd, channels, &mut self.ring[self.oldest * stride..]);
+        self.oldest = (self.oldest + 1) % bins;
+        let projected =
+            |bin: usize, part: usize| &self.ring[(self.oldest + bin) % bins * stride + part * width..];
+
+        self.tokens.fill(0.0);
+        if let Some(norm) = &weights.convolution_norm {
+            self.normed.fill(0.0);
+            for (bin, sum) in self.normed.chunks_exact_mut(width).enumerate() {
+                for tap in (0..KERNEL).filter(|tap| (1..=bins).contains(&(bin + tap))) {
+                    add_scaled(simd, sum, 1.0, projected(bin + tap - 1, 1 + tap));
+                }
+            }
+            norm.apply(simd, &self.normed, &mut self.tokens);
+            activate(simd, Activation::Relu, &mut self.tokens);
+        }
+        for (bin, token) in self.tokens.chunks_exact_mut(width).enumerate() {
+            add_scaled(simd, token, 1.0, projected(bin, 0));
+        }
+        add_scaled(simd, &mut self.tokens, 1.0, &weights.positions);
+
+        for layer in &weights.layers {
+            layer.attention_norm.apply(simd, &self.tokens, &mut self.normed);
+            layer.projections.apply_rows::<S, false>(simd, &self.normed, &mut self.projected);
+            for head in 0..config.heads {
+                self.attention.head(
+                    simd,
+                    &self.projected[head * width / config.heads..],
+                    [bins, width],
+                    &mut self.normed[head * width / config.heads..],
+                );
+            }
+            layer.output.apply_rows::<S, true>(simd, &self.normed, &mut self.tokens);
+            layer.ffn_norm.apply(simd, &self.tokens, &mut self.normed);
+            layer.ffn.add_rows(simd, &self.normed, &mut self.hidden, &mut self.tokens);
+        }
+        weights.final_norm.apply(simd, &self.tokens, &mut self.normed);
+        let (mean, hidden) = self.projected.split_at_mut(width);
+        weighted_sum(simd, mean, &self.normed, (0..bins).map(|bin| ((bins as f32).recip(), bin * width)));
+        weights.head.apply::<S, false>(simd, mean, hidden, &mut self.logits);
+    }
+}
+
+impl Attention {
+    /// `projected` starts at the head's first key, in rows of key, value and query. `target` starts at its first output.
+    #[inline(always)]
+    fn head<S: Simd>(&mut self, simd: S, projected: &[f32], [bins, width]: [usize; 2], target: &mut [f32]) {
+        let (queries, shares) = (&mut *self.queries, &mut *self.shares);
+        let (padded, lanes) = (shares.len() / bins, S::f32s::LEN);
+        let (size, row) = (queries.len() / padded, 3 * width);
+        for bin in 0..bins {
+            let query = &projected[bin * row + 2 * width..][..size];
+            queries.chunks_exact_mut(padded).zip(query).for_each(|(column, &value)| column[bin] = value);
+        }
+        for (key, logits) in shares.chunks_exact_mut(padded).enumerate() {
+            let terms =
+                projected[key * row..][..size].iter().enumerate().map(|(at, &value)| (value, at * padded));
+            weighted_sum(simd, logits, queries, terms);
+        }
+        for at in (0..padded).step_by(lanes) {
+            let (mut peak, mut total) = (splat(simd, f32::MIN), splat(simd, 0.0));
+            for logits in shares.chunks_exact(padded) {
+                peak = peak.max(load(simd, logits, at));
+            }
+            for logits in shares.chunks_exact_mut(padded) {
+                update!(simd, logits[at..at + lanes], |logit, _| exp(simd, logit - peak));
+                total += load(simd, logits, at);
+            }
+            let scale = total.recip();
+            for shares in shares.chunks_exact_mut(padded) {
+                update!(simd, shares[at..at + lanes], |share, _| share * scale);
+            }
+        }
+        for bin in 0..bins {
+            let terms =
+                shares.chunks_exact(padded).enumerate().map(|(key, shares)| (shares[bin], key * row + width));
+            weighted_sum(simd, &mut target[bin * width..][..size], projected, terms);
+        }
+    }
+}
