@@ -145,7 +145,7 @@ fn step(args: &Args, model: &Apst, frames: usize, paced: usize, novel: bool) -> 
     let outputs = counts.chunks(args.units).flat_map(|frame| engine.step(frame).to_vec()).collect();
     let paced = counts.chunks(args.units).take(paced);
     timings.insert("cold".into(), time(&mut engine, paced.clone(), step, |_| sleep(BIN)).into());
-    let warm = |engine: &Engine| {
+    let warm = |engine: &mut Engine| {
         sleep(BIN - WARMING);
         let due = Instant::now() + WARMING;
         engine.warm();
@@ -186,7 +186,7 @@ fn time<'a, E, T: Copy + 'a>(
     engine: &mut E,
     frames: impl Iterator<Item = &'a [T]>,
     step: fn(&mut E, &[T]) -> f32,
-    between: impl Fn(&E),
+    between: impl Fn(&mut E),
 ) -> Vec<f64> {
     let one = |frame: &[T]| {
         let frame = frame.to_vec();

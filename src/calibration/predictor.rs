@@ -34,6 +34,8 @@ pub struct Estimate<'a> {
 pub struct Predictor {
     screen: Screen,
     screened: Vec<u8>,
+    /// A frame to warm up on.
+    silence: Vec<u8>,
     network: Option<NetworkStream>,
     classifier: Option<ClassifierStream>,
     linear: WienerStream,
@@ -62,6 +64,7 @@ impl Predictor {
         Self {
             screen: calibration.screen.ignoring(masked),
             screened: vec![0; kept.len()],
+            silence: vec![0; calibration.units],
             network: plan
                 .apst()
                 .zip(calibration.network.as_ref())
@@ -128,7 +131,9 @@ impl Predictor {
 
     /// Pulls what the next step needs into the processor's caches. It never changes an output.
     pub fn warm(&mut self) {
-        self.network.iter().for_each(|network| network.engine.warm());
-        self.classifier.iter().for_each(|classifier| classifier.engine.warm());
+        self.network.iter_mut().for_each(|network| network.engine.warm());
+        self.classifier.iter_mut().for_each(|classifier| classifier.engine.classify());
+        self.screen.apply(&self.silence, &mut self.screened);
+        self.linear.warm();
     }
 }

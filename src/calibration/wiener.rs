@@ -115,6 +115,11 @@ impl WienerStream {
         self.sums.fill([0.0; 3]);
     }
 
+    pub fn warm(&self) {
+        let parts = [&self.filter.weights, &self.filter.means, &self.active, &self.centred];
+        std::hint::black_box(parts.map(|part| dot(part, part)));
+    }
+
     pub fn step(&mut self, counts: &[u8], values: &mut [f32]) {
         for (((centred, &count), &mean), active) in
             self.centred.iter_mut().zip(counts).zip(&self.filter.means).zip(&self.active)

@@ -111,6 +111,9 @@ impl Args {
 
 pub fn print(model: &Model, scores: &[Score], budgets: &[usize], as_json: bool) -> anyhow::Result<()> {
     let mut out = io::stdout();
+    let budgets: Vec<usize> =
+        budgets.iter().copied().filter(|&budget| scores.iter().any(|score| score.budget == budget)).collect();
+    let budgets = &budgets;
     let with_budget = |budget: usize| scores.iter().filter(move |score| score.budget == budget);
     let means = |budget: usize| {
         (

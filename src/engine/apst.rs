@@ -11,7 +11,7 @@ use super::{
     slots::{SlotWeights, Slots},
     tokens::{TokenWeights, Tokens},
 };
-use crate::model::{Apst, Constants};
+use crate::model::{Apst, BLANK, Constants};
 
 /// The bins that a live decoder's token cache is sized for: ten minutes at 50 Hz.
 pub const LIVE_HORIZON: usize = 30_000;
@@ -56,12 +56,25 @@ pub struct Engine {
     normed: Buffer,
     hidden: Buffer,
     outputs: Buffer,
+    /// An engine of one unit on the same weights, whose steps are only for warming.
+    understudy: Option<Box<Self>>,
 }
 
 impl Engine {
     /// Decodes the `active` units of each frame. Tokens are cached if they are likely to come up
     /// within `horizon` bins.
     pub fn new(
+        plan: &Packed<ApstWeights>,
+        constants: &Constants,
+        active: &[usize],
+        bin_s: f32,
+        horizon: usize,
+    ) -> Self {
+        let understudy = Some(Self::alone(plan, constants, &[0], bin_s, 0).into());
+        Self { understudy, ..Self::alone(plan, constants, active, bin_s, horizon) }
+    }
+
+    fn alone(
         plan: &Packed<ApstWeights>,
         constants: &Constants,
         active: &[usize],
@@ -82,6 +95,7 @@ impl Engine {
             normed: Buffer::zeros(config.width),
             hidden: Buffer::zeros(config.head_width),
             outputs: Buffer::zeros(config.network_outputs()),
+            understudy: None,
         }
     }
 
@@ -113,18 +127,13 @@ impl Engine {
         weights.head.apply::<S, false>(simd, &self.normed, &mut self.hidden, &mut self.outputs);
     }
 
-    /// Reads what the next step needs, last things first, so that its start is nearest the core.
-    pub fn warm(&self) {
-        let weights = &*self.plan.weights;
-        weights.head.warm();
-        for (layer, weights) in self.layers.iter().zip(&weights.layers).rev() {
-            weights.warm();
-            layer.warm();
+    /// Brings the next step's code, weights and state near the core. No output changes.
+    pub fn warm(&mut self) {
+        if let Some(understudy) = &mut self.understudy {
+            understudy.step(&[BLANK]);
         }
-        weights.shortcut.iter().for_each(Dense::warm);
+        self.layers.iter().for_each(Layer::warm);
         self.shortcut.iter().for_each(Shortcut::warm);
-        weights.slots.warm();
-        weights.tokens.warm();
-        self.tokens.warm(&weights.tokens);
+        self.tokens.warm(&self.plan.tokens);
     }
 }

@@ -98,24 +98,25 @@ impl ClassifierEngine {
         self.ring.chunks_exact_mut(self.at_rest.len()).for_each(|row| row.copy_from_slice(&self.at_rest));
     }
 
-    pub fn warm(&self) {
-        self.plan.head.warm();
-        self.plan.layers.iter().for_each(LayerWeights::warm);
-        self.plan.projections.warm();
+    /// Classifies the window as it stands. Between steps, that brings the code and the weights near the core.
+    pub fn classify(&mut self) {
+        dispatch!(self.plan.level, simd => self.classify_with(simd));
     }
 
     /// The directions' logits, after one more bin of standardised channels.
     pub fn step(&mut self, channels: &[f32]) -> &[f32] {
-        dispatch!(self.plan.level, simd => self.step_with(simd, channels));
+        let newest = &mut self.ring[self.oldest * self.at_rest.len()..];
+        dispatch!(self.plan.level, simd => self.plan.projections.apply_rows::<_, false>(simd, channels, newest));
+        self.oldest = (self.oldest + 1) % self.plan.model.config().window;
+        self.classify();
         &self.logits[..self.plan.model.config().directions]
     }
 
     #[inline(always)]
-    fn step_with<S: Simd>(&mut self, simd: S, channels: &[f32]) {
+    fn classify_with<S: Simd>(&mut self, simd: S) {
         let (weights, config) = (&*self.plan.weights, self.plan.model.config());
         let (bins, width, stride) = (config.window, config.width, self.at_rest.len());
-        weights.projections.apply_rows::<S, false>(simd, channels, &mut self.ring[self.oldest * stride..]);
-        self.oldest = (self.oldest + 1) % bins;
+
         let projected =
             |bin: usize, part: usize| &self.ring[(self.oldest + bin) % bins * stride + part * width..];
 

@@ -34,12 +34,6 @@ impl LayerWeights {
             ffn: Mlp::new(&layer.ffn, activation),
         }
     }
-
-    pub fn warm(&self) {
-        self.ffn.warm();
-        self.output.warm();
-        self.projections.warm();
-    }
 }
 
 pub struct Layer {

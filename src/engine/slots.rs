@@ -35,14 +35,6 @@ impl SlotWeights {
         });
         Self { heads: config.slots.heads(), attention, projection: Dense::new(&population.projection) }
     }
-
-    pub fn warm(&self) {
-        self.projection.warm();
-        if let Some(attention) = &self.attention {
-            attention.ffn.warm();
-            attention.output.warm();
-        }
-    }
 }
 
 /// Working memory; nothing lasts from one bin to the next.

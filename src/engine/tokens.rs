@@ -56,10 +56,6 @@ impl TokenWeights {
             entry: logits + config.token_width,
         }
     }
-
-    pub fn warm(&self) {
-        [&self.slots, &self.output, &self.activity].into_iter().for_each(Dense::warm);
-    }
 }
 
 struct Unit {

@@ -7,7 +7,7 @@ mod halves;
 use burn::{nn::Linear, tensor::Tensor};
 use fearless_simd::prelude::*;
 
-use super::simd::{Buffer, activate, load, touch};
+use super::simd::{Buffer, activate, load};
 use crate::model::{
     Activation, LANES,
     layers::{self, floats},
@@ -62,10 +62,6 @@ impl Dense {
 
     pub fn outputs(&self) -> usize {
         self.outputs
-    }
-
-    pub fn warm(&self) {
-        [&self.words, &self.scales, &self.bias].into_iter().for_each(|values| touch(values));
     }
 
     /// One row. With `ADD`, the result is added to the target.
@@ -137,11 +133,6 @@ pub struct Mlp {
 impl Mlp {
     pub fn new(mlp: &layers::Mlp, activation: Activation) -> Self {
         Self { up: Dense::new(&mlp.up), down: Dense::new(&mlp.down), activation }
-    }
-
-    pub fn warm(&self) {
-        self.down.warm();
-        self.up.warm();
     }
 
     #[inline(always)]
