@@ -14,7 +14,8 @@ use crate::model::{
 
 /// Tokens computed together, few enough to stay in the first-level cache.
 const BATCH: usize = 16;
-const CACHED_PER_UNIT: usize = 160;
+/// A wider token costs more to compute, so it gets as many entries as it has columns, and at least these.
+const CACHED_PER_UNIT: usize = 96;
 const MOST_CACHE_BYTES: usize = 128 << 20;
 
 /// The token MLP, with the slots' keys and values behind it.
@@ -92,7 +93,7 @@ impl Tokens {
     ) -> Self {
         let width = weights.output.outputs();
         let means: Vec<f32> = active.iter().map(|&column| constants.means[column]).collect();
-        let budget = (CACHED_PER_UNIT * active.len()).min(MOST_CACHE_BYTES / (4 * weights.entry));
+        let budget = (CACHED_PER_UNIT.max(width) * active.len()).min(MOST_CACHE_BYTES / (4 * weights.entry));
         let (mut units, mut misses, mut unit_bias) = (Vec::new(), Vec::new(), Vec::new());
         for (unit, cached) in allot(&means, budget, horizon).into_iter().enumerate() {
             let (column, first_entry) = (active[unit], misses.len());
