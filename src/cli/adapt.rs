@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long)]
     unlabelled: bool,
     /// The weights that change
-    #[arg(long, default_value = "encoder")]
+    #[arg(long, default_value = "all")]
     update: Update,
     #[command(flatten)]
     training: Training,

@@ -116,7 +116,7 @@ pub fn classifier_row(
             trials: ADAPTING_TRIALS,
             labelled,
             align,
-            update: Update::Encoder,
+            update: Update::All,
             steps: steps(classifier::ADAPTING_STEPS),
         };
         let adapted =

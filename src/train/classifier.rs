@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub const TRAINING_STEPS: usize = 600;
-pub const ADAPTING_STEPS: usize = 150;
+pub const ADAPTING_STEPS: usize = 250;
 const SHARDS: usize = 2;
 /// Examples in a shard, from the source and from the target.
 const BATCH: usize = 32;
@@ -30,9 +30,10 @@ const FEWEST_TARGET_TRIALS: usize = 4;
 /// Which weights adaptation changes.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Update {
-    /// The attention and feed-forward layers
+    /// The attention and feed-forward layers, as published
     Encoder,
-    All,
+    /// Every weight, which also lets it relearn what each channel means
+All,
 }
 
 #[derive(Clone, Copy, Debug)]
