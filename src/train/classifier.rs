@@ -33,7 +33,7 @@ pub enum Update {
     /// The attention and feed-forward layers, as published
     Encoder,
     /// Every weight, which also lets it relearn what each channel means
-All,
+    All,
 }
 
 #[derive(Clone, Copy, Debug)]

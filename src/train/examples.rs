@@ -23,6 +23,9 @@ const JITTER_S: f32 = 0.1;
 const DROPOUT: f64 = 0.15;
 const OFFSET: f32 = 0.2;
 const GAIN: f32 = 0.3;
+/// The chance that half an example's channels come from another trial to the same target, which makes
+/// many examples of a few.
+const RECOMBINED: f64 = 0.7;
 const SIMILAR_CHANNELS: usize = 8;
 
 #[derive(Default)]
@@ -109,6 +112,14 @@ impl Examples {
         for _ in 0..count {
             let (window, target) = self.windows.choose(rng).expect("a session has trials");
             let first = rng.random_range(0..=(window.len() - size) / config.channels) * config.channels;
+            let mut window = window[first..][..size].to_vec();
+            if target.is_some() && rng.random_bool(RECOMBINED) {
+                let alike: Vec<_> = self.windows.iter().filter(|(_, other)| other == target).collect();
+                let other = &alike.choose(rng).expect("it is like itself").0[first..];
+                for channel in (0..config.channels).filter(|_| rng.random()) {
+                    (channel..size).step_by(config.channels).for_each(|at| window[at] = other[at]);
+                }
+            }
             let mut disturbance = || {
                 let [offset, gain]: [f32; 2] = [rng.sample(StandardNormal), rng.sample(StandardNormal)];
                 if rng.random_bool(DROPOUT) {
@@ -119,7 +130,7 @@ impl Examples {
             };
             let disturbances: Vec<[f32; 2]> = (0..config.channels).map(|_| disturbance()).collect();
             inputs.extend(
-                window[first..][..size]
+                window
                     .iter()
                     .zip(disturbances.iter().cycle())
                     .map(|(value, [offset, gain])| offset + gain * value),

@@ -7,6 +7,7 @@ mod demo;
 mod faults;
 mod frames;
 mod harness;
+mod models;
 mod output;
 mod peers;
 mod security;
