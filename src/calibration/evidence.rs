@@ -35,6 +35,14 @@ pub fn r2(truth: &[f32], predicted: &[f32], outputs: usize) -> f32 {
 /// The weights of the network and of the linear decoder that best fit the held-out trials, drawn
 /// towards the prior where those are few.
 pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2] {
+    let size = |values: &[f32]| {
+        let labelled = values.iter().zip(&excerpt.labels).filter(|(_, label)| label.is_finite());
+        labelled.map(|(&value, _)| f64::from(value).powi(2)).sum::<f64>().sqrt()
+    };
+    // Labels in another unit than the model learnt need no more evidence than this.
+    if !(0.1..3.0).contains(&(size(network) / size(&excerpt.labels))) {
+        return [0.0, 1.0];
+    }
     // Two directions that are nearly independent: the overall gain, and the swing between the decoders.
     let [mut gain, mut swing] = [[0.0f64; 2]; 2];
     for ((&label, &network), &linear) in

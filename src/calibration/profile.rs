@@ -91,7 +91,9 @@ pub fn condition(excerpt: &Excerpt, trials: &[Trial], description: &Description)
 
     let states = match profile.tuning {
         Tuning::Directional => States::planar(excerpt, trials, &rows, &rich.leads_s),
-        Tuning::Svd { .. } => States::of_outputs(excerpt, trials, &rows, &rich.leads_s),
+        Tuning::Svd { .. } => {
+            States::of_outputs(excerpt, trials, &rows, &rich.leads_s, &description.behavior)
+        }
     };
     let readouts =
         Readouts::fit(excerpt, trials, (&rows, &folds), (&means, &spreads), (profile, &states.values));

@@ -79,15 +79,18 @@ impl States {
         }
     }
 
-    /// Each output at each lead. The traits say how far each output's mean lies from zero.
-    pub fn of_outputs(excerpt: &Excerpt, trials: &[Trial], rows: &[usize], leads_s: &[f32]) -> Self {
-        let (outputs, count) = (excerpt.outputs, leads_s.len() * excerpt.outputs);
+    /// Each output at each lead. A few trials give a muscle's level worse than the source sessions do, so
+    /// the scale is theirs, and the traits say how far today's means lie from it.
+    pub fn of_outputs(
+        excerpt: &Excerpt,
+        trials: &[Trial],
+        rows: &[usize],
+        leads_s: &[f32],
+        source: &Standard,
+    ) -> Self {
+        let (outputs, count, scale) = (excerpt.outputs, leads_s.len() * excerpt.outputs, source.clone());
         let labels: Vec<f32> =
             rows.iter().filter_map(|&row| excerpt.label_at(row)).flatten().copied().collect();
-        let mut scale = Standard::of(&labels, outputs);
-        // A muscle that few trials happened to spare must not be scaled as if it never worked.
-        let typical = scale.spreads.iter().sum::<f32>() / outputs as f32;
-        scale.spreads.iter_mut().for_each(|spread| *spread = 0.7 * *spread + 0.3 * typical);
         let mut by_row = vec![0.0; excerpt.bins.len() * count];
         for (trial, row) in trials.iter().flat_map(|trial| trial.bins().map(move |row| (trial, row))) {
             for (state, value) in by_row[row * count..][..count].iter_mut().enumerate() {
@@ -98,10 +101,9 @@ impl States {
             }
         }
         let traits = scale
-            .means
+            .apply(&Standard::of(&labels, outputs).means)
             .iter()
-            .zip(&scale.spreads)
-            .map(|(mean, spread)| (mean / spread).clamp(-5.0, 5.0))
+            .map(|shift| shift.clamp(-2.0, 2.0))
             .collect();
         Self { values: gathered(&by_row, count, rows), scale, traits }
     }

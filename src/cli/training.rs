@@ -108,9 +108,7 @@ fn gpu() -> Result<Device> {
 
 #[cfg(feature = "wgpu")]
 fn gpu() -> Result<Device> {
-    use burn::tensor::{DeviceKind, DeviceType};
-
-    let advice = "no GPU adapter was found; install the GPU's Vulkan driver, or use `--device cpu`";
-    ensure!(!Device::enumerate(DeviceType::Wgpu).into_vec().is_empty(), advice);
-    Ok(Device::wgpu(DeviceKind::DefaultDevice))
+    Device::wgpu_options()
+        .init()
+        .context("no GPU adapter could be opened; install the GPU's Vulkan driver, or use `--device cpu`")
 }

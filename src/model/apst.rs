@@ -22,7 +22,7 @@ pub struct Description {
 #[serde(deny_unknown_fields)]
 pub struct OutputName {
     pub name: String,
-    /// As the training files state it. The output follows the unit of the calibration's labels.
+    /// As the training files state it.
     pub unit: Option<String>,
 }
 

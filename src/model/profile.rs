@@ -18,8 +18,8 @@ pub const PLANAR_TRAITS: usize = 9;
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub tuning: Tuning,
-    /// Without it the profile is as published, and behaviour is scaled as in the source sessions.
-    /// With it, behaviour is scaled as in the calibration.
+    /// Without it the profile is as published. With it, planar velocity is scaled as in the
+    /// calibration; all other behaviour is scaled as in the source sessions.
     pub rich: Option<Rich>,
 }
 

@@ -97,6 +97,17 @@ impl Draw {
             .trials
             .iter_mut()
             .for_each(|trial| trial.direction = trial.direction.map(|angle| turn.direction(angle)));
+        if rng.random_bool(recipe.mislevelled) {
+            let normal = |rng: &mut StdRng| rng.sample::<f32, _>(rand_distr::StandardNormal);
+            let shared = normal(rng);
+            let level = |spread: &f32| ((0.3 * normal(rng)).exp(), 0.3 * (shared + normal(rng)) * spread);
+            let levels: Vec<(f32, f32)> = description.behavior.spreads.iter().map(level).collect();
+            excerpt
+                .labels
+                .iter_mut()
+                .zip(levels.iter().cycle())
+                .for_each(|(label, (gain, shift))| *label = gain * *label + shift);
+        }
         let (conditioning, scale) = condition(&excerpt, &excerpt.trials, description);
 
         let (bins, history) = (recipe.window_bins, description.config.history(session.bin_s()));

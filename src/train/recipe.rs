@@ -45,6 +45,8 @@ pub struct Recipe {
     pub turned: f64,
     /// Also play the recordings faster, slower, and without their gaps.
     pub vary: bool,
+    /// The share of draws whose calibration labels get a wrong gain and offset, as EMG does before it settles.
+    pub mislevelled: f64,
 }
 
 impl Recipe {
@@ -66,6 +68,7 @@ impl Recipe {
             simulated: 0.0,
             turned: 0.0,
             vary: false,
+            mislevelled: 0.0,
         }
     }
 
@@ -82,6 +85,7 @@ impl Recipe {
             simulated: 0.33,
             turned: 0.3,
             vary: true,
+            mislevelled: 0.0,
         }
     }
 
@@ -97,6 +101,6 @@ impl Recipe {
 
     /// Only velocity in the plane can be simulated alongside, or turned.
     pub fn for_other_behavior(self) -> Self {
-        Self { simulated: 0.0, turned: 0.0, ..self }
+        Self { simulated: 0.0, turned: 0.0, mislevelled: if self.vary { 0.5 } else { 0.0 }, ..self }
     }
 }

@@ -2,12 +2,14 @@ use std::f32::consts::FRAC_PI_2;
 
 use spikeline::{
     calibration::{Calibration, LabelSource, MaskReason, Predictor, Refusal, Request, calibrate},
+    engine::Plan,
     evaluate::{Protocol, evaluate},
+    model::Config,
     recording::{Recording, Trial},
     simulate::{Setup, Simulation, TaskKind},
 };
 
-use crate::{BUNDLED, session, subject};
+use crate::{BUNDLED, engine::random_model, session, subject};
 
 fn fit(recording: &Recording) -> Result<Calibration, Refusal> {
     calibrate(&BUNDLED, recording, &Request::default())
@@ -102,6 +104,13 @@ fn the_output_takes_the_unit_of_the_labels() {
     recording.behavior.iter_mut().for_each(|value| *value *= 1e-5);
     let in_km = decode(&fit(&recording).unwrap(), &recording, &[]);
     assert!(in_cm.iter().zip(in_km).all(|(cm, km)| (cm - km * 1e5).abs() < 0.05));
+}
+
+#[test]
+fn a_network_that_speaks_another_unit_is_left_out() {
+    let (plan, mut recording) = (Plan::new(random_model(Config::paper(), 0).into()), session(4));
+    recording.behavior.iter_mut().for_each(|value| *value *= 1e-3);
+    assert_eq!(calibrate(&plan, &recording, &Request::default()).unwrap().report.linear_weight, 1.0);
 }
 
 #[test]

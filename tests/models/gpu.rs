@@ -68,10 +68,19 @@ fn apst_learns() {
 
 #[test]
 fn the_classifier_learns_and_adapts() {
-    let (recordings, config) =
-        ([session(30)], ClassifierConfig { window: 20, layers: 1, ..ClassifierConfig::new(96, 0.02, 8) });
-    check_learning(|run| drop(classifier::train(&recordings, &config, 9, run).unwrap()));
+    let (recordings, config) = (
+        [session(30)],
+        ClassifierConfig {
+            window: 20,
+            layers: 1,
+            width: 32,
+            heads: 2,
+            ffn: 32,
+            ..ClassifierConfig::new(96, 0.02, 8)
+        },
+    );
+    check_learning(|run| drop(classifier::train(&recordings, &config, 30, run).unwrap()));
     let model = classifier::train(&recordings, &config, 1, &mut Run::seeded(0)).unwrap();
-    let how = Adaptation { trials: 16, labelled: true, align: true, update: Update::All, steps: 9 };
+    let how = Adaptation { trials: 16, labelled: true, align: true, update: Update::All, steps: 30 };
     check_learning(|run| drop(classifier::adapt(&model, &recordings, &recordings[0], how, run).unwrap()));
 }
