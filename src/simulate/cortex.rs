@@ -76,12 +76,10 @@ pub struct Cortex {
 
 impl Population {
     fn draw(style: &Style, rng: &mut StdRng) -> Self {
-        // Against a load, cortex is nearer the muscles: it leads less, bursts more, and holds.
-        let isometric = style.kind == TaskKind::Isometric;
-        let load = if isometric { 2.0 } else { 1.0 };
+        let load = if style.kind == TaskKind::Isometric { 2.0 } else { 1.0 };
         let vector_sizes =
-            [1.0, 0.5, 0.4 * load, 0.55, 0.3, 0.8].map(|most| most * rng.random_range(0.0..1.0f32));
-        let common = log_uniform(rng, 0.25..2.5) * if isometric { 1.7 } else { 1.0 };
+            [1.0, 0.5, 0.4 * load, 0.55, 0.35, 0.8].map(|most| most * rng.random_range(0.0..1.0f32));
+        let common = log_uniform(rng, 0.25..2.5);
         let scalar = |at: usize| {
             let [mean, spread] = match at {
                 0 => [0.8 * common, 0.8],
@@ -89,7 +87,7 @@ impl Population {
                 2 => [0.12 * load * common, 0.2],
                 3 | 4 => [0.1 * common, 0.3],
                 5 => [0.9 * common, 0.6 * common.sqrt()],
-                6..SCALARS => [0.0, 0.7],
+                6..SCALARS => [0.0, 0.9],
                 SCALARS => [0.25 * common, 0.15],
                 _ => [0.0, 0.4],
             };
@@ -106,21 +104,21 @@ impl Population {
             }),
             scalar_sizes,
             alignment: rng.random_range(0.0..0.9),
-            lean: normal_vector(rng) * 0.45,
-            axis: any_direction(rng) * rng.random_range(0.0..0.7),
-            lead_s: rng.random_range(0.03..if isometric { 0.09 } else { 0.15 }),
+            lean: normal_vector(rng) * 0.25,
+            axis: any_direction(rng) * rng.random_range(0.0..0.4),
+            lead_s: rng.random_range(0.03..0.15),
             lead_spread_s: log_uniform(rng, 0.015..0.12),
             echo: rng.random_range(0.0..0.6),
             expansion: rng.random_range(0.0..0.3),
             compression: rng.random_range(0.6..1.1),
-            drift: log_uniform(rng, 0.03..0.25),
+            drift: log_uniform(rng, 0.04..0.35),
             muscles: array::from_fn(|_| {
                 let pull = any_direction(rng);
                 [pull, pull * rng.random_range(0.0..0.4) * load]
             }),
             noise_memories_s: array::from_fn(|_| log_uniform(rng, 0.03..2.0)),
             confusion: log_uniform(rng, 0.02..0.16),
-            gain_noise: rng.random_range(0.05..0.2),
+            gain_noise: rng.random_range(0.05..0.3),
         }
     }
 

@@ -73,7 +73,7 @@ impl Style {
         let (slow, isometric) = (kind == TaskKind::SlowCursor, kind == TaskKind::Isometric);
         let returns_to_centre = kind != TaskKind::RandomTarget && (!slow || rng.random_bool(0.5));
         let stroke_s = match kind {
-            TaskKind::Isometric => 0.22..0.42,
+            TaskKind::Isometric => 0.22..0.55,
             TaskKind::SlowCursor => 0.6..1.6,
             _ => 0.35..1.0,
         };
@@ -97,7 +97,7 @@ impl Style {
             return_slowness: log_uniform(rng, if isometric { 1.2..5.0 } else { 1.0..2.0 }),
             aim_noise: rng.random_range(if isometric { 0.1..0.32 } else { 0.04..0.22 }),
             curvature: rng.random_range(0.0..0.35),
-            tremor: log_uniform(rng, if isometric { 0.06..0.18 } else { 0.005..0.08 }),
+            tremor: log_uniform(rng, if isometric { 0.03..0.18 } else { 0.005..0.08 }),
             tremor_hz: rng.random_range(1.5..5.0),
             motor_noise: log_uniform(rng, 0.03..0.25),
         }

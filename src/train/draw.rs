@@ -69,13 +69,7 @@ impl Draw {
         recipe: &Recipe,
         rng: &mut StdRng,
     ) -> Option<Self> {
-        let all = usable_trials(session);
-        let mut usable = all.clone();
-        // A subject who fails in some directions leaves the calibration short of them.
-        if rng.random_bool(0.3 * recipe.turned) {
-            let hard = rng.random_range(0.0..TAU);
-            usable.retain(|trial| trial.direction.is_none_or(|angle| (angle - hard).cos() < rng.random()));
-        }
+        let usable = usable_trials(session);
         let count = ((rng.random_range(3.5f32.ln()..56f32.ln())).exp().round() as usize)
             .min(36)
             .min(usable.len() * 3 / 4);
@@ -114,7 +108,7 @@ impl Draw {
         let taken = chosen[0].first..chosen[count - 1].end;
         let (mut counts, mut targets, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..recipe.windows {
-            let mut starts = std::iter::repeat_with(|| window_start(session, &all, bins, rng)).take(50);
+            let mut starts = std::iter::repeat_with(|| window_start(session, &usable, bins, rng)).take(50);
             let start = starts.find(|&start| start + bins <= taken.start || start >= taken.end)?;
             let run = session.run_of(start);
             let earlier = if rng.random_bool(0.08) { 0 } else { history.min(start - run.start) };
