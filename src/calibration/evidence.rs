@@ -17,6 +17,9 @@ use crate::{
 /// The mix before any evidence, and how many trials that belief is worth.
 const PRIOR_MIX: [f32; 2] = [0.9, 0.1];
 const PRIOR_TRIALS: f32 = 12.0;
+/// Behaviour such as EMG drifts in level. Folds from one block of trials share that block's level, and
+/// so flatter the linear decoder.
+const TRUST_IN_LEVELS: f32 = 0.6;
 
 /// Variance-weighted R² over the rows where the truth is known.
 pub fn r2(truth: &[f32], predicted: &[f32], outputs: usize) -> f32 {
@@ -34,7 +37,7 @@ pub fn r2(truth: &[f32], predicted: &[f32], outputs: usize) -> f32 {
 
 /// The weights of the network and of the linear decoder that best fit the held-out trials, drawn
 /// towards the prior where those are few.
-pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2] {
+pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32], planar: bool) -> [f32; 2] {
     let size = |values: &[f32]| {
         let labelled = values.iter().zip(&excerpt.labels).filter(|(_, label)| label.is_finite());
         labelled.map(|(&value, _)| f64::from(value).powi(2)).sum::<f64>().sqrt()
@@ -56,8 +59,11 @@ pub fn choose_mix(excerpt: &Excerpt, network: &[f32], linear: &[f32]) -> [f32; 2
     let trials = excerpt.trials.len() as f32;
     let trust = trials * trials / (trials * trials + PRIOR_TRIALS * PRIOR_TRIALS);
     let slope = |[along, size]: [f64; 2]| trust * (along / size.max(f64::MIN_POSITIVE)) as f32;
-    let (linear, gain) =
-        ((PRIOR_MIX[1] + slope(swing)).clamp(0.0, 1.0), 1.0 + (0.5 * slope(gain)).clamp(-0.2, 0.2));
+    let [for_swing, for_gain] = if planar { [1.0, 0.5] } else { [TRUST_IN_LEVELS, 0.0] };
+    let (linear, gain) = (
+        (PRIOR_MIX[1] + for_swing * slope(swing)).clamp(0.0, 1.0),
+        1.0 + (for_gain * slope(gain)).clamp(-0.2, 0.2),
+    );
     [gain * (1.0 - linear), linear * (1.0 + (gain - 1.0) * (1.0 - linear))]
 }
 

@@ -75,7 +75,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let (network_held_out, network) = network.unzip();
     let (mut mix, mut held_out) = ([0.0, 1.0], linear_held_out.clone());
     if let Some(network) = &network_held_out {
-        mix = evidence::choose_mix(&excerpt, network, &linear_held_out);
+        mix = evidence::choose_mix(&excerpt, network, &linear_held_out, planar);
         held_out
             .iter_mut()
             .zip(network)

@@ -75,7 +75,7 @@ impl Recipe {
     /// The `small` preset from random weights.
     pub fn small() -> Self {
         Self {
-            schedule: Schedule::brisk(3000, 3e-3),
+            schedule: Schedule::brisk(1500, 3e-3),
             shards: 2,
             draws: 3,
             windows: 4,
