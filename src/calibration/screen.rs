@@ -45,10 +45,11 @@ impl Survey {
         let watch = |watched: Vec<usize>| {
             let mut totals: Vec<u32> =
                 bins().map(|counts| watched.iter().map(|&unit| u32::from(counts[unit])).sum()).collect();
-            let middle = totals.len() / 2;
-            let median = *totals.select_nth_unstable(middle).1;
-            // The second bound keeps the ordinary peaks of a small, quiet population from counting.
-            let burst_total = (!keep_bursts).then(|| (5 * median).max(2 * median + 30));
+            totals.sort_unstable();
+            let [median, quartile] = [2, 3].map(|quarters| totals[totals.len() * quarters / 4]);
+            // The ordinary peaks of a small population, or of one that surges with each movement, must not count.
+            let ordinary = (2 * median + 30).max(median + 9 * (quartile - median));
+            let burst_total = (!keep_bursts).then_some(ordinary.max(5 * median));
             Screen { kept: Vec::new(), ceilings: Vec::new(), watched, burst_total }
         };
         let units = || 0..recording.units;

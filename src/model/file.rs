@@ -61,7 +61,8 @@ impl Architecture {
 
 impl Model {
     pub(super) fn new(architecture: Architecture) -> Self {
-        Self { checksum: checksum(&to_json(&architecture), &tensors_of(&architecture)), architecture }
+        let description = to_json(&architecture);
+        Self { checksum: checksum(&description, &tensors_of(&architecture)), description, architecture }
     }
 
     pub fn parameters(&self) -> usize {
@@ -127,7 +128,7 @@ impl Model {
         });
         match unfit.or(tensors.into_keys().next()) {
             Some(name) => Err(format!("its tensor {name:?} does not fit its configuration")),
-            None => Ok(Self { architecture, checksum }),
+            None => Ok(Self { architecture, description: field("description")?.clone(), checksum }),
         }
     }
 
@@ -138,7 +139,7 @@ impl Model {
         });
         let fields = [
             ("spikeline_format".into(), FORMAT_VERSION.to_string()),
-            ("description".into(), to_json(&self.architecture)),
+            ("description".into(), self.description.clone()),
             ("sha256".into(), self.checksum.clone()),
         ];
         safetensors::serialize(views, Some(fields.into())).expect("the header is small")

@@ -55,6 +55,8 @@ pub enum Architecture {
 #[derive(Clone, Debug)]
 pub struct Model {
     architecture: Architecture,
+    /// The text that the checksum covers. Serialising the description anew need not give the same.
+    description: String,
     checksum: String,
 }
 

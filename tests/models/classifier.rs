@@ -78,7 +78,8 @@ proptest! {
 
 #[test]
 fn adapting_helps_on_the_next_day_and_changes_only_the_encoder() {
-    assert!(accuracy(&TRAINED, &DAYS[1]) > 0.8);
+    let same_day = accuracy(&TRAINED, &DAYS[1]);
+    assert!(same_day > 0.8, "{same_day}");
     let how = Adaptation { trials: 32, labelled: true, align: true, update: Update::Encoder, steps: 40 };
     let adapted = adapt(&TRAINED, &DAYS[..1], &DAYS[2], how, &mut Run::seeded(0)).unwrap();
     let (before, after) = (accuracy(&TRAINED, &DAYS[2]), accuracy(&adapted, &DAYS[2]));

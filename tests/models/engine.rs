@@ -70,8 +70,17 @@ fn check_against_burn(config: Config, units: usize, longest_run: usize, seed: u6
         readouts: numbers(units * readouts, 1.0 / (units as f32).sqrt()),
     };
     let model = random_model(config.clone(), seed);
-    // Only the paper's layers are large enough to get 8-bit weights.
-    let tolerance = if config == Config::paper() { 0.06 } else { 2e-3 };
+    // Large layers get 8-bit weights.
+    let mut large_layers = 0;
+    map_named(model.network.clone(), |_, _, weights| {
+        large_layers += usize::from(weights.len() >= 1 << 16);
+        weights
+    });
+    let tolerance = match large_layers {
+        0 => 2e-3,
+        1 => 0.01,
+        _ => 0.06,
+    };
     let mut order: Vec<usize> = (0..units).collect();
     order.shuffle(rng);
     let masked: Vec<bool> = (0..units).map(|unit| unit > 0 && rng.random_bool(0.2)).collect();
