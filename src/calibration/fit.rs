@@ -2,6 +2,7 @@
 
 use super::{
     Calibration, LabelSource, Refusal, Report, Request, UnitProfile, channels,
+    correction::Correction,
     evidence::{self, r2},
     excerpt::Excerpt,
     network::Conditioned,
@@ -75,12 +76,20 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     let (network_held_out, network) = network.unzip();
     let (mut mix, mut held_out) = ([0.0, 1.0], linear_held_out.clone());
     if let Some(network) = &network_held_out {
-        mix = evidence::choose_mix(&excerpt, network, &linear_held_out, planar);
+        mix = evidence::choose_mix(&excerpt, &network.values, &linear_held_out, planar);
         held_out
             .iter_mut()
-            .zip(network)
+            .zip(&network.values)
             .for_each(|(linear, network)| *linear = mix[0] * network + mix[1] * *linear);
     }
+
+    let discrimination = evidence::discrimination(&excerpt, &held_out);
+    // Assumed reaches have nothing to teach it, and EMG's level in a few trials misleads it.
+    let correction = network_held_out
+        .as_ref()
+        .filter(|_| planar && assumed_speed.is_none() && mix[0] > 0.0)
+        .map(|network| Correction::fit(&excerpt, &network.features, &mut held_out))
+        .unwrap_or_default();
 
     let score = |predicted: &Vec<f32>| r2(&excerpt.labels, predicted, excerpt.outputs);
     let (cross_validated_r2, trial_errors) =
@@ -95,7 +104,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
         direction_accuracy: classified.map(|(accuracy, _)| accuracy),
         cross_validated_r2,
         linear_r2: score(&linear_held_out),
-        network_r2: network_held_out.as_ref().map(score),
+        network_r2: network_held_out.as_ref().map(|network| score(&network.values)),
         live_r2,
         linear_weight: mix[1] / (mix[0] + mix[1]),
         labels: selection.labels,
@@ -108,7 +117,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
         warnings: Vec::new(),
     };
     let excess_t = live_errors.map_or(0.0, |live| evidence::excess_t(&trial_errors, &live));
-    report.warnings = judge(&report, request, evidence::discrimination(&excerpt, &held_out), excess_t)?;
+    report.warnings = judge(&report, request, discrimination, excess_t)?;
 
     if let Some((classifier, (accuracy, trials))) = plan.model().classifier().zip(classified) {
         if trials >= 2 * ENOUGH_TRIALS && accuracy * (classifier.config().directions as f32) < 1.5 {
@@ -146,6 +155,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
         network,
         linear,
         mix,
+        correction,
         floor: (non_negative && !planar).then_some(0.0),
         classifies: plan.classifier().is_some(),
         skew: excerpt.skew,

@@ -2,6 +2,7 @@
 
 pub mod associations;
 pub mod channels;
+mod correction;
 mod evidence;
 pub mod excerpt;
 mod fit;
@@ -70,6 +71,8 @@ pub struct Calibration {
     linear: wiener::Wiener,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
+    #[serde(default)]
+    correction: correction::Correction,
     /// Zero where the labels were never negative, as with EMG.
     floor: Option<f32>,
     /// Radians from the cued directions to the movements.
@@ -92,7 +95,9 @@ impl Calibration {
             && self.linear.fits(kept, self.outputs)
             && self.network.as_ref().is_none_or(|network| {
                 model.apst().is_some_and(|apst| {
-                    self.outputs == apst.config().profile.outputs() && network.fits(apst, kept)
+                    self.outputs == apst.config().profile.outputs()
+                        && network.fits(apst, kept)
+                        && self.correction.fits(self.outputs, apst.config().head_width)
                 })
             });
         if sound { Ok(()) } else { Err("its parts do not fit together".into()) }
@@ -105,6 +110,6 @@ impl Calibration {
 
     /// The network by itself, as the papers score it.
     pub fn network_only(&self) -> Self {
-        Self { mix: [1.0, 0.0], ..self.clone() }
+        Self { mix: [1.0, 0.0], correction: Default::default(), ..self.clone() }
     }
 }

@@ -1,5 +1,6 @@
 //! The frozen network, conditioned on some trials.
 
+use faer::Mat;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -23,14 +24,21 @@ pub struct Conditioned {
     scale: Standard,
 }
 
+/// Each trial decoded with profiles from the other folds.
+pub struct HeldOut {
+    /// Shaped like the excerpt's labels.
+    pub values: Vec<f32>,
+    /// `[features, rows]`
+    pub features: Mat<f32>,
+}
+
 impl Conditioned {
     pub fn new(model: &Apst, excerpt: &Excerpt, trials: &[Trial]) -> Self {
         let (conditioning, scale) = condition(excerpt, trials, &model.description);
         Self { constants: model.fold(&conditioning), scale }
     }
 
-    /// Each trial decoded with profiles from the other folds, shaped like the excerpt's labels.
-    pub fn held_out(plan: &Packed<ApstWeights>, excerpt: &Excerpt) -> Vec<f32> {
+    pub fn held_out(plan: &Packed<ApstWeights>, excerpt: &Excerpt) -> HeldOut {
         let decode_fold = |fold: usize| {
             let others = excerpt.trials.iter().enumerate().filter(|(at, _)| at % FOLDS != fold);
             let fitted =
@@ -44,18 +52,25 @@ impl Conditioned {
                     if afresh {
                         stream.reset();
                     }
-                    let (values, _) = stream.step(excerpt.counts_at(row));
-                    decoded.extend(
-                        (row * excerpt.outputs..).zip(values.iter().copied()).filter(|_| row >= trial.first),
-                    );
+                    let NetworkStep { values, features, .. } = stream.step(excerpt.counts_at(row));
+                    if row >= trial.first {
+                        decoded.push((row, [values, features].concat()));
+                    }
                 }
             }
             decoded
         };
         let decoded: Vec<_> =
             (0..FOLDS.min(excerpt.trials.len())).into_par_iter().flat_map_iter(decode_fold).collect();
-        let mut held_out = vec![f32::NAN; excerpt.labels.len()];
-        decoded.into_iter().for_each(|(at, value)| held_out[at] = value);
+        let mut held_out = HeldOut {
+            values: vec![f32::NAN; excerpt.labels.len()],
+            features: Mat::zeros(plan.model.config().head_width, excerpt.bins.len()),
+        };
+        for (row, both) in decoded {
+            let (values, features) = both.split_at(excerpt.outputs);
+            held_out.values[row * excerpt.outputs..][..excerpt.outputs].copy_from_slice(values);
+            held_out.features.col_as_slice_mut(row).copy_from_slice(features);
+        }
         held_out
     }
 
@@ -68,6 +83,14 @@ impl Conditioned {
             && constants.readouts.len() == units * readouts
             && constants.population_bias.len() == readouts.min(1) * config.width
     }
+}
+
+#[derive(Default)]
+pub struct NetworkStep<'a> {
+    pub values: &'a [f32],
+    /// Where the network has a direction head.
+    pub heading: Option<[f32; 2]>,
+    pub features: &'a [f32],
 }
 
 pub struct NetworkStream {
@@ -101,8 +124,7 @@ impl NetworkStream {
         self.fresh = true;
     }
 
-    /// The behaviour, and the heading if the network has one.
-    pub fn step(&mut self, counts: &[u8]) -> (&[f32], Option<[f32; 2]>) {
+    pub fn step(&mut self, counts: &[u8]) -> NetworkStep<'_> {
         let (outputs, heading) = self.engine.step(counts).split_at(self.values.len());
         for (at, (value, output)) in self.values.iter_mut().zip(outputs).enumerate() {
             let new = output * self.scale.spreads[at] + self.scale.means[at];
@@ -110,6 +132,10 @@ impl NetworkStream {
                 if self.fresh || self.smoothing == 0.0 { new } else { new + self.smoothing * (*value - new) };
         }
         self.fresh = false;
-        (&self.values, heading.try_into().ok())
+        NetworkStep {
+            values: &self.values,
+            heading: heading.try_into().ok(),
+            features: self.engine.features(),
+        }
     }
 }

@@ -3,7 +3,12 @@
 use faer::c32;
 
 use super::{
-    Calibration, channels::ClassifierStream, excerpt::retention, network::NetworkStream, screen::Screen,
+    Calibration,
+    channels::ClassifierStream,
+    correction::Correction,
+    excerpt::retention,
+    network::{NetworkStep, NetworkStream},
+    screen::Screen,
     wiener::WienerStream,
 };
 use crate::{
@@ -41,6 +46,7 @@ pub struct Predictor {
     linear: WienerStream,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
+    correction: Correction,
     floor: f32,
     values: Vec<f32>,
     course: [f32; 2],
@@ -76,6 +82,11 @@ impl Predictor {
             linear: WienerStream::new(&calibration.linear, &active, bin_s),
             // With every unit masked, nothing speaks for any movement.
             mix: if active.is_empty() { [0.0; 2] } else { calibration.mix },
+            correction: if active.is_empty() {
+                Correction::default()
+            } else {
+                calibration.correction.clone()
+            },
             floor: calibration.floor.unwrap_or(f32::MIN),
             values: vec![0.0; calibration.outputs],
             course: [0.0; 2],
@@ -106,13 +117,13 @@ impl Predictor {
         self.screened.fill(BLANK);
         let blanked = counts.is_some_and(|counts| self.screen.apply(counts, &mut self.screened));
         self.linear.step(&self.screened, &mut self.values);
-        let (decoded, head) =
+        let NetworkStep { values: decoded, heading: head, features } =
             self.network.as_mut().map(|network| network.step(&self.screened)).unwrap_or_default();
         let finite = |value: f32| if value.is_finite() { value } else { 0.0 };
         let [of_network, of_linear] = self.mix;
         for (at, value) in self.values.iter_mut().enumerate() {
-            *value =
-                finite(of_network * decoded.get(at).unwrap_or(&0.0) + of_linear * *value).max(self.floor);
+            let mixed = of_network * decoded.get(at).unwrap_or(&0.0) + of_linear * *value;
+            *value = finite(mixed + self.correction.of(at, features)).max(self.floor);
         }
 
         if self.values.len() == PLANAR {

@@ -137,7 +137,7 @@ impl WienerStream {
 }
 
 /// Eight running sums, which the compiler may keep in vectors.
-fn dot(left: &[f32], right: &[f32]) -> f32 {
+pub(super) fn dot(left: &[f32], right: &[f32]) -> f32 {
     let ((left, left_rest), (right, right_rest)) = (left.as_chunks::<8>(), right.as_chunks::<8>());
     let sums = left
         .iter()

@@ -111,6 +111,11 @@ impl Engine {
         &self.outputs[..self.plan.model.config().network_outputs()]
     }
 
+    /// The head's hidden layer, as the last step left it.
+    pub fn features(&self) -> &[f32] {
+        &self.hidden[..self.plan.model.config().head_width]
+    }
+
     #[inline(always)]
     fn step_with<S: Simd>(&mut self, simd: S, counts: &[u8]) {
         let weights = &*self.plan.weights;

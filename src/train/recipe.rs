@@ -96,7 +96,7 @@ impl Recipe {
 
     /// The `small` preset for any animal and bin width: the bundled model.
     pub fn general() -> Self {
-        Self { schedule: Schedule::brisk(30_000, 2.5e-3), simulated: 0.75, turned: 1.0, ..Self::small() }
+        Self { schedule: Schedule::brisk(90_000, 2e-3), simulated: 0.83, turned: 1.0, ..Self::small() }
     }
 
     /// Only velocity in the plane can be simulated alongside, or turned.

@@ -1,7 +1,7 @@
 use std::f32::consts::FRAC_PI_2;
 
 use spikeline::{
-    calibration::{Calibration, LabelSource, MaskReason, Predictor, Refusal, Request, calibrate},
+    calibration::{Calibration, LabelSource, MaskReason, Predictor, Refusal, Request, calibrate, r2},
     engine::Plan,
     evaluate::{Protocol, evaluate},
     model::Config,
@@ -48,6 +48,21 @@ fn the_bundled_model_beats_the_wiener_filter_on_new_subjects() {
         let score = evaluate(&BUNDLED, &Simulation::new(setup).record(90), 8, Protocol::default()).unwrap();
         assert!(score.decoder.r2 > score.wiener.r2, "{task:?}: {score:?}");
     }
+}
+
+#[test]
+fn calibration_learns_that_one_direction_is_quicker() {
+    let mut recording = session(90);
+    recording.behavior.iter_mut().step_by(2).filter(|x| **x > 0.0).for_each(|x| *x *= 3.0);
+    let score = evaluate(&BUNDLED, &recording, 32, Protocol::default()).unwrap();
+    let mut stored = serde_json::to_value(&score.calibration).unwrap();
+    stored["correction"] = serde_json::json!([]);
+    let [corrected, plain] =
+        [score.calibration, serde_json::from_value(stored).unwrap()].map(|calibration| {
+            let later = recording.behavior.len() / 4 * 2;
+            r2(&recording.behavior[later..], &decode(&calibration, &recording, &[])[later..], 2)
+        });
+    assert!(corrected > plain + 0.01, "{plain} to {corrected}");
 }
 
 #[test]
