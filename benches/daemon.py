@@ -87,7 +87,9 @@ def started(command: list[Any], state: str | None = None) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as fresh, zmq.Context() as context:
         flags = ["--inputs", f"tcp://{inputs}", "--predictions", f"tcp://{predictions}", "--http", http]
         process = subprocess.Popen(
-            [*command, *flags, "--state-dir", state or fresh], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [*command, *flags, "--state-dir", state or fresh],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
         push, sub = context.socket(zmq.PUSH), context.socket(zmq.SUB)
         try:

@@ -25,15 +25,13 @@ pub fn write_npz(recording: &Recording, file: impl Write + Seek) -> io::Result<(
     put(archive, "behavior", &[recording.outputs], &recording.behavior)?;
     put(archive, "bin_ms", &[], &[f64::from(recording.bin_us) / 1e3])?;
     let seconds = |bin: usize| bin as f64 * f64::from(recording.bin_us) / 1e6;
-    let columns: [(&str, &dyn Fn(&Trial) -> f64); 5] = [
-        ("trial_start_time", &|trial| seconds(trial.first)),
-        ("trial_go_cue_time", &|trial| seconds(trial.go)),
-        ("trial_stop_time", &|trial| seconds(trial.end)),
-        ("trial_target_dir", &|trial| trial.direction.map_or(f64::NAN, f64::from)),
-        ("trial_success", &|trial| f64::from(!trial.failed)),
-    ];
-    for (name, column) in columns {
-        put(archive, name, &[], &recording.trials.iter().map(column).collect::<Vec<_>>())?;
-    }
+    let mut column = |name: &str, of: &dyn Fn(&Trial) -> f64| {
+        put(archive, name, &[], &recording.trials.iter().map(of).collect::<Vec<_>>())
+    };
+    column("trial_start_time", &|trial| seconds(trial.first))?;
+    column("trial_go_cue_time", &|trial| seconds(trial.go))?;
+    column("trial_stop_time", &|trial| seconds(trial.end))?;
+    column("trial_target_dir", &|trial| trial.direction.map_or(f64::NAN, f64::from))?;
+    column("trial_success", &|trial| f64::from(!trial.failed))?;
     archive.zip_writer().finish()?.flush()
 }
