@@ -38,8 +38,9 @@ def operate(url: str) -> None:
     """Scrapes ten times a second, and calibrates once a second."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     calibrate = urllib.request.Request(f"{url}/v1/calibrations", b"{}", {"Content-Type": "application/json"})
+    scrape = urllib.request.Request(f"{url}/metrics")
     while True:
-        for request in [calibrate, *[f"{url}/metrics"] * 10]:
+        for request in [calibrate, *[scrape] * 10]:
             opener.open(request).read()
             time.sleep(0.09)
 
