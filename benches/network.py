@@ -39,7 +39,8 @@ class Layers(nn.Module):
         return x @ weight if bias is None else torch.addmm(bias, x, weight)
 
     def norm(self, name: str, x: Tensor) -> Tensor:
-        return functional.layer_norm(x, x.shape[-1:], self.w[f"{name}.gain"], self.w[f"{name}.bias"])
+        gain = self.w[f"{name}.gain"]
+        return functional.layer_norm(x, gain.shape, gain, self.w[f"{name}.bias"])
 
     def mlp(self, name: str, x: Tensor, relu: bool = False) -> Tensor:
         hidden = self.linear(f"{name}.up", x)

@@ -7,9 +7,10 @@ use super::{
     Packed,
     dense::{Dense, Mlp},
     layer::LayerWeights,
-    simd::{Buffer, Norm, activate, add_scaled, exp, load, splat, update, weighted_sum},
+    simd::{Buffer, Norm, activate, add_scaled, weighted_sum},
+    window_attention::WindowAttention,
 };
-use crate::model::{Activation, Classifier, LANES, classifier::KERNEL};
+use crate::model::{Activation, Classifier, classifier::KERNEL};
 
 pub struct ClassifierWeights {
     pub model: Classifier,
@@ -56,23 +57,14 @@ pub struct ClassifierEngine {
     normed: Buffer,
     projected: Buffer,
     hidden: Buffer,
-    attention: Attention,
+    attention: WindowAttention,
     logits: Buffer,
-}
-
-/// One head's working memory. Queries lie along the lanes, so no softmax needs a sum across lanes.
-struct Attention {
-    /// `[head size, padded window]`
-    queries: Buffer,
-    /// `[keys, padded window]`
-    shares: Buffer,
 }
 
 impl ClassifierEngine {
     pub fn new(plan: &Packed<ClassifierWeights>) -> Self {
         let config = plan.model.config();
-        let (rows, padded) =
-            (|width: usize| Buffer::zeros(config.window * width), config.window.next_multiple_of(LANES));
+        let rows = |width: usize| Buffer::zeros(config.window * width);
         let mut at_rest = Buffer::zeros(plan.projections.outputs());
         dispatch!(plan.level, simd => plan.projections.apply_rows::<_, false>(simd, &vec![0.0; config.channels], &mut at_rest));
         let mut engine = Self {
@@ -84,10 +76,7 @@ impl ClassifierEngine {
             normed: rows(config.width),
             projected: rows(3 * config.width),
             hidden: rows(config.ffn),
-            attention: Attention {
-                queries: Buffer::zeros(config.width / config.heads * padded),
-                shares: rows(padded),
-            },
+            attention: WindowAttention::new(config.window, config.width, config.heads),
             logits: Buffer::zeros(config.directions),
         };
         engine.reset();
@@ -139,14 +128,7 @@ impl ClassifierEngine {
         for layer in &weights.layers {
             layer.attention_norm.apply(simd, &self.tokens, &mut self.normed);
             layer.projections.apply_rows::<S, false>(simd, &self.normed, &mut self.projected);
-            for head in 0..config.heads {
-                self.attention.head(
-                    simd,
-                    &self.projected[head * width / config.heads..],
-                    [bins, width],
-                    &mut self.normed[head * width / config.heads..],
-                );
-            }
+            self.attention.apply(simd, &self.projected, &mut self.normed);
             layer.output.apply_rows::<S, true>(simd, &self.normed, &mut self.tokens);
             layer.ffn_norm.apply(simd, &self.tokens, &mut self.normed);
             layer.ffn.add_rows(simd, &self.normed, &mut self.hidden, &mut self.tokens);
@@ -155,43 +137,5 @@ impl ClassifierEngine {
         let (mean, hidden) = self.projected.split_at_mut(width);
         weighted_sum(simd, mean, &self.normed, (0..bins).map(|bin| ((bins as f32).recip(), bin * width)));
         weights.head.apply::<S, false>(simd, mean, hidden, &mut self.logits);
-    }
-}
-
-impl Attention {
-    /// `projected` starts at the head's first key, in rows of key, value and query. `target` starts at its first output.
-    #[inline(always)]
-    fn head<S: Simd>(&mut self, simd: S, projected: &[f32], [bins, width]: [usize; 2], target: &mut [f32]) {
-        let (queries, shares) = (&mut *self.queries, &mut *self.shares);
-        let (padded, lanes) = (shares.len() / bins, S::f32s::LEN);
-        let (size, row) = (queries.len() / padded, 3 * width);
-        for bin in 0..bins {
-            let query = &projected[bin * row + 2 * width..][..size];
-            queries.chunks_exact_mut(padded).zip(query).for_each(|(column, &value)| column[bin] = value);
-        }
-        for (key, logits) in shares.chunks_exact_mut(padded).enumerate() {
-            let terms =
-                projected[key * row..][..size].iter().enumerate().map(|(at, &value)| (value, at * padded));
-            weighted_sum(simd, logits, queries, terms);
-        }
-        for at in (0..padded).step_by(lanes) {
-            let (mut peak, mut total) = (splat(simd, f32::MIN), splat(simd, 0.0));
-            for logits in shares.chunks_exact(padded) {
-                peak = peak.max(load(simd, logits, at));
-            }
-            for logits in shares.chunks_exact_mut(padded) {
-                update!(simd, logits[at..at + lanes], |logit, _| exp(simd, logit - peak));
-                total += load(simd, logits, at);
-            }
-            let scale = total.recip();
-            for shares in shares.chunks_exact_mut(padded) {
-                update!(simd, shares[at..at + lanes], |share, _| share * scale);
-            }
-        }
-        for bin in 0..bins {
-            let terms =
-                shares.chunks_exact(padded).enumerate().map(|(key, shares)| (shares[bin], key * row + width));
-            weighted_sum(simd, &mut target[bin * width..][..size], projected, terms);
-        }
     }
 }

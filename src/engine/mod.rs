@@ -9,6 +9,7 @@ mod shortcut;
 mod simd;
 mod slots;
 mod tokens;
+mod window_attention;
 
 use std::{ops::Deref, sync::Arc};
 

@@ -6,18 +6,19 @@ use super::{Dense, PANEL};
 use crate::engine::simd::{load, splat};
 
 /// Inputs that share a scale: the most whose products cannot overflow a sum.
-const SPAN: usize = 512;
+pub const SPAN: usize = 512;
 
-/// `[spans, panels, inputs / 4, PANEL]`. A word holds one output's weights for two pairs of inputs,
-/// in its even and its odd bytes. A pair is an input from each half of the span.
+/// `[spans, panels, inputs / 4, PANEL]`. A word holds one output's weights for an input from each
+/// quarter of the span. Its even bytes are one pair, and its odd bytes another.
 pub fn pack(columns: &[f32], inputs: usize) -> Vec<i32> {
     let mut words = Vec::with_capacity(columns.len() / 4);
     for start in (0..inputs).step_by(SPAN) {
-        let half = (inputs - start).min(SPAN) / 2;
+        let quarter = (inputs - start).min(SPAN) / 4;
         for panel in columns.chunks_exact(PANEL * inputs) {
-            for first in (start..start + half).step_by(2) {
-                let word =
-                    |column: &[f32]| [0, 1, half, half + 1].map(|at| column[first + at].round() as i8 as u8);
+            for first in start..start + quarter {
+                let word = |column: &[f32]| {
+                    [0, 1, 2, 3].map(|part| column[first + part * quarter].round() as i8 as u8)
+                };
                 words.extend(panel.chunks_exact(inputs).map(word).map(i32::from_le_bytes));
             }
         }
@@ -25,19 +26,27 @@ pub fn pack(columns: &[f32], inputs: usize) -> Vec<i32> {
     words
 }
 
-/// Rounds a span of inputs into pairs, and returns the size of one integer step.
 #[inline(always)]
-fn round<S: Simd>(simd: S, inputs: &[f32], pairs: &mut [i32]) -> f32 {
+pub fn largest<S: Simd>(simd: S, inputs: &[f32]) -> f32 {
     let mut largest = splat(simd, 1e-20);
     for chunk in inputs.chunks_exact(S::f32s::LEN) {
         largest = largest.max(S::f32s::from_slice(simd, chunk).abs());
     }
-    let (step, half) = (largest.reduce_max() / 32767.0, inputs.len() / 2);
-    for (index, pairs) in pairs[..half].chunks_exact_mut(S::f32s::LEN).enumerate() {
-        let at = index * S::f32s::LEN;
-        let low: S::i32s = (load(simd, inputs, at) * step.recip()).round_ties_even().to_int();
-        let high: S::i32s = (load(simd, inputs, half + at) * step.recip()).round_ties_even().to_int();
-        ((high << 16) | (low & 0xffff)).store_slice(pairs);
+    largest.reduce_max()
+}
+
+/// Rounds a span of inputs into pairs, and returns the size of one integer step.
+#[inline(always)]
+fn round<S: Simd>(simd: S, inputs: &[f32], pairs: &mut [[i32; SPAN / 4]; 2]) -> f32 {
+    let (step, quarter) = (largest(simd, inputs) / 32767.0, inputs.len() / 4);
+    for (side, pairs) in pairs.iter_mut().enumerate() {
+        for (index, pairs) in pairs[..quarter].chunks_exact_mut(S::f32s::LEN).enumerate() {
+            let at = side * quarter + index * S::f32s::LEN;
+            let low: S::i32s = (load(simd, inputs, at) * step.recip()).round_ties_even().to_int();
+            let high: S::i32s =
+                (load(simd, inputs, 2 * quarter + at) * step.recip()).round_ties_even().to_int();
+            ((high << 16) | (low & 0xffff)).store_slice(pairs);
+        }
     }
     step
 }
@@ -51,11 +60,11 @@ pub fn multiply<S: Simd, const ROWS: usize, const ADD: bool>(
 ) {
     let (lanes, panels) = (S::f32s::LEN, dense.outputs.div_ceil(PANEL));
     let mut words = bytemuck::cast_slice::<f32, i32>(&dense.words).as_chunks::<PANEL>().0;
-    let (mut pairs, mut steps) = ([[[0; 2]; SPAN / 4]; ROWS], [0.0; ROWS]);
+    let (mut pairs, mut steps) = ([[[0; SPAN / 4]; 2]; ROWS], [0.0; ROWS]);
     for start in (0..dense.inputs).step_by(SPAN) {
         let span = (dense.inputs - start).min(SPAN);
         for (row, (pairs, step)) in pairs.iter_mut().zip(&mut steps).enumerate() {
-            *step = round(simd, &source[row * dense.inputs + start..][..span], pairs.as_flattened_mut());
+            *step = round(simd, &source[row * dense.inputs + start..][..span], pairs);
         }
         for panel in 0..panels {
             let own = words.split_off(..span / 4).expect("every panel is packed");
@@ -67,7 +76,7 @@ pub fn multiply<S: Simd, const ROWS: usize, const ADD: bool>(
                             S::i32s::from_slice(simd, &words[first + part * lanes..][..lanes]).bitcast();
                         for (side, weights) in [(both << 8) >> 8, both >> 8].into_iter().enumerate() {
                             for (sums, pairs) in sums.iter_mut().zip(&pairs) {
-                                let inputs: S::i16s = S::i32s::splat(simd, pairs[quad][side]).bitcast();
+                                let inputs: S::i16s = S::i32s::splat(simd, pairs[side][quad]).bitcast();
                                 sums[part] += weights.pairwise_dot_product(inputs);
                             }
                         }

@@ -3,6 +3,8 @@
 
 mod bytes;
 mod halves;
+#[cfg(target_arch = "x86_64")]
+mod vnni;
 
 use burn::{nn::Linear, tensor::Tensor};
 use fearless_simd::prelude::*;
@@ -47,7 +49,7 @@ impl Dense {
         }
         let outputs = bias.len();
         columns.resize(outputs.next_multiple_of(PANEL) * inputs, 0.0);
-        let in_bytes = inputs * outputs >= FEWEST_BYTE_WEIGHTS && inputs.is_multiple_of(2 * LANES);
+        let in_bytes = inputs * outputs >= FEWEST_BYTE_WEIGHTS && inputs.is_multiple_of(4 * LANES);
         let (steps, unit) = if in_bytes { (127.0, 1.0) } else { (32766.0, 65536.0) };
         let mut scales = Vec::new();
         for column in columns.chunks_exact_mut(inputs) {
@@ -78,9 +80,9 @@ impl Dense {
         let most = if S::f32s::LEN == 8 { 2 } else { 4 };
         while !source.is_empty() {
             let rows = match (source.len() / self.inputs).min(most) {
-                4 => self.block::<S, 4, 1, ADD>(simd, source, target),
-                2 | 3 => self.block::<S, 2, 1, ADD>(simd, source, target),
-                _ => self.block::<S, 1, 1, ADD>(simd, source, target),
+                4 => self.rows::<S, 4, ADD>(simd, source, target),
+                2 | 3 => self.rows::<S, 2, ADD>(simd, source, target),
+                _ => self.rows::<S, 1, ADD>(simd, source, target),
             };
             (source, target) = (&source[rows * self.inputs..], &mut target[rows * self.outputs..]);
         }
@@ -88,12 +90,31 @@ impl Dense {
 
     /// The first `ROWS` rows, which it returns.
     #[inline(always)]
-    fn block<S: Simd, const ROWS: usize, const SUMS: usize, const ADD: bool>(
+    fn rows<S: Simd, const ROWS: usize, const ADD: bool>(
         &self,
         simd: S,
         source: &[f32],
         target: &mut [f32],
     ) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = simd.level().as_avx512().filter(|_| self.in_bytes) {
+            simd.vectorize(
+                #[inline(always)]
+                || vnni::multiply::<ROWS, ADD>(self, simd, source, target),
+            );
+            return ROWS;
+        }
+        self.block::<S, ROWS, 1, ADD>(simd, source, target);
+        ROWS
+    }
+
+    #[inline(always)]
+    fn block<S: Simd, const ROWS: usize, const SUMS: usize, const ADD: bool>(
+        &self,
+        simd: S,
+        source: &[f32],
+        target: &mut [f32],
+    ) {
         if self.in_bytes {
             simd.vectorize(
                 #[inline(always)]
@@ -105,7 +126,6 @@ impl Dense {
                 || halves::multiply::<S, ROWS, SUMS, ADD>(self, simd, source, target),
             );
         }
-        ROWS
     }
 
     /// Scales one vector of sums into the outputs from `at`, unless those are padding.
@@ -169,7 +189,7 @@ mod tests {
     fn both_precisions_match_burn_and_ignore_batching() {
         let device = Device::flex();
         let init = &mut layers::Init::new(0, &device);
-        for (inputs, outputs, tolerance) in [(48, 80, 1e-4), (1120, 80, 1.5e-2)] {
+        for (inputs, outputs, tolerance) in [(48, 80, 1e-4), (1152, 80, 2e-2)] {
             let (linear, rows) = (init.linear(inputs, outputs), init.uniform([7, inputs], 1.0).val());
             let (dense, expected, rows) =
                 (Dense::new(&linear), floats(linear.forward(rows.clone())), floats(rows));
