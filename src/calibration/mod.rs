@@ -24,7 +24,7 @@ pub use report::*;
 pub use selection::usable_trials;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Plan;
+use crate::{engine::Plan, model::PLANAR};
 
 /// Which trials to calibrate on, and how.
 #[derive(Clone, Default)]
@@ -101,6 +101,10 @@ impl Calibration {
                 })
             });
         if sound { Ok(()) } else { Err("its parts do not fit together".into()) }
+    }
+
+    pub fn tells_directions(&self) -> bool {
+        self.classifies || self.outputs == PLANAR
     }
 
     /// The Wiener filter that was fitted on the same trials, by itself.

@@ -129,6 +129,7 @@ pub fn print(model: &Model, scores: &[Score], budgets: &[usize], as_json: bool) 
             json!({"scores": scores, "means": budgets.iter().map(mean).collect::<Vec<_>>()})
         )?);
     }
+    let share = |value: f32| if value.is_nan() { "-".into() } else { format!("{value:.3}") };
     let width = scores.iter().map(|score| score.recording.escape_debug().count()).fold(9, usize::max);
     writeln!(
         out,
@@ -140,12 +141,12 @@ pub fn print(model: &Model, scores: &[Score], budgets: &[usize], as_json: bool) 
         for (name, (ours, theirs)) in rows.chain([("mean", means(budget))]) {
             writeln!(
                 out,
-                "{:width$}  {budget:6}  {:6.3}  {:6.3}  {:9.3}  {:6.3}  {:10.3}  {:6.3}  {:6.0}  {:6.0}",
+                "{:width$}  {budget:6}  {:6.3}  {:6.3}  {:>9}  {:>6}  {:10.3}  {:6.3}  {:6.0}  {:6.0}",
                 name.escape_debug().to_string(),
                 ours.r2,
                 theirs.r2,
-                ours.direction_accuracy,
-                theirs.direction_accuracy,
+                share(ours.direction_accuracy),
+                share(theirs.direction_accuracy),
                 ours.rest_speed,
                 theirs.rest_speed,
                 ours.lag_ms,

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::Decoded;
 use crate::{
     calibration::r2,
+    model::Standard,
     recording::{Recording, Trial},
 };
 
@@ -46,11 +47,14 @@ impl Measures {
         let peak = speeds.get(speeds.len() * 99 / 100).copied().unwrap_or(f32::NAN);
         let resting = labelled.iter().filter(|(_, label)| speed(label) < REST * peak);
 
+        // Without its level, or a muscle's slow rise would decide the match.
+        let levels = Standard::of(&truth, outputs).means;
         let match_at = |lag: isize| {
             let shifted = |&(bin, label): &(usize, &[f32])| {
                 let later =
                     bin.checked_add_signed(lag).filter(|later| recording.run_of(bin).contains(later))?;
-                Some(label.iter().zip(output_at(later)).map(|(label, value)| label * value).sum::<f32>())
+                let terms = label.iter().zip(output_at(later)).zip(&levels);
+                Some(terms.map(|((label, value), level)| (label - level) * (value - level)).sum::<f32>())
             };
             labelled.iter().filter_map(shifted).sum::<f32>()
         };
@@ -94,8 +98,9 @@ pub fn confusion(
     for trial in trials {
         let read = (trial.go + recording.bins_in(DIRECTION_S)).min(recording.run_of(trial.go).end) - 1;
         let direction = trial.direction.or(recording.movement_direction(trial));
-        if let Some(target) = (Trial { direction, ..*trial }).target(directions) {
-            counts[target][decoded.directions[read]] += 1;
+        let target = Trial { direction, ..*trial }.target(directions);
+        if let Some((target, &likeliest)) = target.zip(decoded.directions.get(read)) {
+            counts[target][likeliest] += 1;
         }
     }
     counts

@@ -73,7 +73,7 @@ pub struct Score {
 pub struct Decoded {
     /// `[bins, outputs]`
     pub values: Vec<f32>,
-    /// The likeliest target.
+    /// The likeliest target; empty where the decoder tells no directions, as for EMG.
     pub directions: Vec<usize>,
 }
 
@@ -153,5 +153,9 @@ fn decode(
             prediction.direction_probabilities.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1));
         decoded.directions.push(likeliest.map_or(0, |(target, _)| target));
     }
+    if !calibration.tells_directions() {
+        decoded.directions.clear();
+    }
+
     decoded
 }

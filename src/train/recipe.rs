@@ -47,6 +47,8 @@ pub struct Recipe {
     pub vary: bool,
     /// The share of draws whose calibration labels get a wrong gain and offset, as EMG does before it settles.
     pub mislevelled: f64,
+    /// Each output of a session is scaled by up to the exponential of this, as EMG is from day to day.
+    pub rescaled: f32,
 }
 
 impl Recipe {
@@ -69,6 +71,7 @@ impl Recipe {
             turned: 0.0,
             vary: false,
             mislevelled: 0.0,
+            rescaled: 0.0,
         }
     }
 
@@ -86,6 +89,7 @@ impl Recipe {
             turned: 0.3,
             vary: true,
             mislevelled: 0.0,
+            rescaled: 0.0,
         }
     }
 
@@ -101,6 +105,7 @@ impl Recipe {
 
     /// Only velocity in the plane can be simulated alongside, or turned.
     pub fn for_other_behavior(self) -> Self {
-        Self { simulated: 0.0, turned: 0.0, mislevelled: if self.vary { 0.5 } else { 0.0 }, ..self }
+        let (mislevelled, rescaled) = if self.vary { (0.5, 0.3) } else { (0.0, 0.0) };
+        Self { simulated: 0.0, turned: 0.0, mislevelled, rescaled, ..self }
     }
 }

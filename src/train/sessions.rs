@@ -31,7 +31,7 @@ pub fn pool<'a>(
     let session = |(at, seed): (usize, u64)| {
         let rng = &mut StdRng::seed_from_u64(!seed);
         match sources.choose(rng).filter(|_| at >= simulated) {
-            Some(source) if recipe.vary => varied(source, bin_us, rng),
+            Some(source) if recipe.vary => varied(source, recipe.rescaled, bin_us, rng),
             Some(source) => Cow::Borrowed(source),
             None => {
                 let setup =
@@ -48,13 +48,28 @@ pub fn pool<'a>(
     seeds.into_par_iter().enumerate().map(session).collect()
 }
 
-/// A recording played faster or slower, or with its gaps closed. A reset at each go cue is a clock
+/// A recording played faster or slower, with other gains, or with its gaps closed. A reset at each go cue is a clock
 /// that no live rig gives, so the network must also learn to do without it.
-fn varied<'a>(source: &'a Recording, [least, most]: [u32; 2], rng: &mut StdRng) -> Cow<'a, Recording> {
+fn varied<'a>(
+    source: &'a Recording,
+    rescaled: f32,
+    [least, most]: [u32; 2],
+    rng: &mut StdRng,
+) -> Cow<'a, Recording> {
     let mut recording = Cow::Borrowed(source);
     if least < most && rng.random_bool(0.35) {
         recording.to_mut().bin_us =
             ((source.bin_us as f32 * rng.random_range(0.5..1.4)) as u32).clamp(least, most);
+    }
+    if rescaled > 0.0 {
+        let gains: Vec<f32> =
+            (0..source.outputs).map(|_| rng.random_range(-rescaled..rescaled).exp()).collect();
+        recording
+            .to_mut()
+            .behavior
+            .iter_mut()
+            .zip(gains.iter().cycle())
+            .for_each(|(value, gain)| *value *= gain);
     }
     if source.run_starts.len() > 1 && rng.random_bool(0.3) {
         recording.to_mut().run_starts = vec![0];
