@@ -84,10 +84,10 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
     }
 
     let discrimination = evidence::discrimination(&excerpt, &held_out);
-    // Assumed reaches have nothing to teach it.
+    // Assumed reaches have nothing to teach it, and it would learn EMG's level, which may not last.
     let correction = network_held_out
         .as_ref()
-        .filter(|_| assumed_speed.is_none() && mix[0] > 0.0)
+        .filter(|_| planar && assumed_speed.is_none() && mix[0] > 0.0)
         .map(|network| Correction::fit(&excerpt, &network.features, &mut held_out))
         .unwrap_or_default();
 
