@@ -66,12 +66,10 @@ pub struct Calibration {
     /// Absent where the model does not serve the behaviour.
     network: Option<network::Conditioned>,
     /// Directions come from the model's classifier.
-    #[serde(default)]
     classifies: bool,
     linear: wiener::Wiener,
     /// What the network's output and the linear decoder's are multiplied by.
     mix: [f32; 2],
-    #[serde(default)]
     correction: correction::Correction,
     /// Zero where the labels were never negative, as with EMG.
     floor: Option<f32>,

@@ -211,7 +211,10 @@ fn a_recording_cut_anywhere_reads_up_to_the_cut_and_a_corrupt_one_is_an_error() 
 fn the_first_stored_formats_still_open() {
     let path = Path::new(SAMPLES).join("recording-1.mcap");
     let recorded = recording::open(&path, &Default::default()).unwrap();
-    assert_eq!((recorded.bin_us, recorded.units, recorded.outputs, recorded.trials.len()), (50_000, 8, 2, 8));
+    assert_eq!(
+        (recorded.bin_us, recorded.units, recorded.outputs, recorded.trials.len()),
+        (50_000, 8, 2, 10)
+    );
     let stored = StoredCalibration::read(&Path::new(SAMPLES).join("calibration-1.json")).unwrap();
     assert_eq!((stored.id, &*stored.subject, stored.calibration.units), (1, "sample", 8));
     let handovers = entries(&path).into_iter().filter_map(|entry| match entry {
@@ -223,16 +226,33 @@ fn the_first_stored_formats_still_open() {
         2
     );
 
-    let home = home("bin_ms = 50");
+    let model = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/models/format-1.safetensors");
+    let home = home(&format!("bin_ms = 50\nmodel = {model:?}"));
     fs::create_dir_all(home.path().join("state/calibrations")).unwrap();
     for (sample, name) in [("state-1.json", "state.json"), ("calibration-1.json", "calibrations/1.json")] {
         fs::copy(Path::new(SAMPLES).join(sample), home.path().join("state").join(name)).unwrap();
     }
     let server = Server::start_in(home, |_| {});
-    server.rig().step(Frame { seq: 1, counts: vec![0; 8], ..Frame::default() }).unwrap();
+    server.rig().step(Frame { seq: 1000, counts: vec![0; 8], ..Frame::default() }).unwrap();
     let status = server.status();
     assert_eq!((&*status.subject, status.output.gain, &*status.masked_units), ("sample", 0.5, &[2][..]));
     assert_eq!(server.get("/v1/calibrations")[0]["trials"], 8);
+
+    // It must also mean what it meant: the recording's last frame decodes as it did then.
+    server.send("PUT", "/v1/mask", json!({"units": []}));
+    server.send("PATCH", "/v1/output", json!({"gain": 1}));
+    server.send("PUT", "/v1/calibrations/active", json!({"id": 1}));
+    let mut rig = server.rig();
+    let answers = entries(&path).into_iter().filter_map(|entry| match entry {
+        Entry::Frame(frame, then) => Some((rig.step(Frame { stream_id: 0, ..frame }).unwrap(), then?)),
+        _ => None,
+    });
+    let (now, then) = answers.collect::<Vec<_>>().pop().unwrap();
+    assert!(now.moves() && speed(&then) > 0.1);
+    assert!(
+        now.values.iter().zip(&then.values).all(|(a, b)| (a - b).abs() < 0.01 * speed(&then)),
+        "{now:?} {then:?}"
+    );
 }
 
 #[test]
