@@ -242,7 +242,7 @@ fn the_first_stored_formats_still_open() {
     server.send("PUT", "/v1/mask", json!({"units": []}));
     server.send("PATCH", "/v1/output", json!({"gain": 1}));
     server.send("PUT", "/v1/calibrations/active", json!({"id": 1}));
-    let mut rig = server.rig();
+    let rig = server.rig();
     let answers = entries(&path).into_iter().filter_map(|entry| match entry {
         Entry::Frame(frame, then) => Some((rig.step(Frame { stream_id: 0, ..frame }).unwrap(), then?)),
         _ => None,
