@@ -29,8 +29,7 @@ impl Correction {
         let penalty = penalty_s / excerpt.bin_s * features.squared_norm_l2() / rows.len() as f32;
 
         let ridge = Ridge::new(features.as_ref(), errors.as_ref(), &folds);
-        let by_fold: Vec<_> = (0..folds.len()).map(|fold| ridge.fit(Some(fold), penalty)).collect();
-        let predicted = ridge.predict_folds(&by_fold);
+        let predicted = ridge.cross_validate(penalty);
         // It is used only as far as it helps on held-out trials.
         let slope =
             (&predicted * errors.transpose()).diagonal().column_vector().sum() / predicted.squared_norm_l2();

@@ -83,6 +83,7 @@ pub fn calibrate(plan: &Plan, recording: &Recording, request: &Request) -> Resul
             .for_each(|(linear, network)| *linear = mix[0] * network + mix[1] * *linear);
     }
 
+    // Before the correction, which is scaled on these same trials and would flatter shuffled labels.
     let discrimination = evidence::discrimination(&excerpt, &held_out);
     // Assumed reaches have nothing to teach it, and it would learn EMG's level, which may not last.
     let correction = network_held_out

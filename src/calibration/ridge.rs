@@ -9,6 +9,7 @@ use faer::{
         solvers::Solve,
     },
 };
+use rayon::prelude::*;
 
 /// Samples are columns, in both the features and the targets.
 pub struct Ridge<'a> {
@@ -98,6 +99,13 @@ impl<'a> Ridge<'a> {
                 self.features * shares
             }
         }
+    }
+
+    /// `[targets, samples]`: each fold predicted by a fit to the others.
+    pub fn cross_validate(&self, penalty: f32) -> Mat<f32> {
+        let weights: Vec<_> =
+            (0..self.folds.len()).into_par_iter().map(|fold| self.fit(Some(fold), penalty)).collect();
+        self.predict_folds(&weights)
     }
 
     /// `[targets, samples]`: each fold predicted by its own weights, given in the folds' order.

@@ -1,7 +1,6 @@
 //! The linear decoder that a lab has today: ridge on three exponential filters of each unit.
 
 use faer::Mat;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -47,9 +46,7 @@ impl Wiener {
 
         let ridge = Ridge::new(features.as_ref(), targets.as_ref(), &folds);
         let try_penalty = |at: usize| {
-            let weights: Vec<_> =
-                (0..folds.len()).into_par_iter().map(|fold| ridge.fit(Some(fold), PENALTIES[at])).collect();
-            let predicted = ridge.predict_folds(&weights);
+            let predicted = ridge.cross_validate(PENALTIES[at]);
             (at, (&predicted - &targets).norm_l2(), predicted)
         };
         // The error has one valley, so walk down into it.
