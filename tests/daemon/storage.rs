@@ -227,7 +227,8 @@ fn the_first_stored_formats_still_open() {
     );
 
     let model = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/models/format-1.safetensors");
-    let home = home(&format!("bin_ms = 50\nmodel = {model:?}"));
+    // The sample is always too old to be live at the start, whatever the date.
+    let home = home(&format!("bin_ms = 50\nmodel = {model:?}\ncalibration.max_age_hours = 1"));
     fs::create_dir_all(home.path().join("state/calibrations")).unwrap();
     for (sample, name) in [("state-1.json", "state.json"), ("calibration-1.json", "calibrations/1.json")] {
         fs::copy(Path::new(SAMPLES).join(sample), home.path().join("state").join(name)).unwrap();

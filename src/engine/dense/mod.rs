@@ -189,18 +189,24 @@ mod tests {
     fn both_precisions_match_burn_and_ignore_batching() {
         let device = Device::flex();
         let init = &mut layers::Init::new(0, &device);
-        for (inputs, outputs, tolerance) in [(48, 80, 1e-4), (1152, 80, 2e-2)] {
+        for (inputs, outputs, tolerance) in [(48, 80, 1e-4), (1152, 80, 1.5e-2)] {
             let (linear, rows) = (init.linear(inputs, outputs), init.uniform([7, inputs], 1.0).val());
             let (dense, expected, rows) =
                 (Dense::new(&linear), floats(linear.forward(rows.clone())), floats(rows));
             assert_eq!(dense.in_bytes, inputs > 100);
             let (mut together, mut alone) = (vec![9.0; 7 * outputs], vec![9.0; outputs]);
+            let mut single = alone.clone();
             dispatch!(Level::new(), simd => {
+                dense.apply::<_, false>(simd, &rows[..inputs], &mut single);
                 dense.apply_rows::<_, false>(simd, &rows, &mut together);
                 dense.apply_rows::<_, false>(simd, &rows[..inputs], &mut alone);
             });
             assert_eq!(alone, together[..outputs]);
-            assert!(together.iter().zip(expected).all(|(ours, theirs)| (ours - theirs).abs() < tolerance));
+            for (kernel, ours) in [("one row", single), ("rows", together)] {
+                let errors = ours.iter().zip(&expected).map(|(ours, theirs)| (ours - theirs).abs());
+                let worst = errors.max_by(f32::total_cmp).unwrap();
+                assert!(worst < tolerance, "{kernel}: {worst}");
+            }
         }
     }
 }
